@@ -1,0 +1,1 @@
+"""The encoded table, distances on it, and searches by distance."""

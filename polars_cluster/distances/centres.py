@@ -1,0 +1,119 @@
+"""Exact Euclidean distance from rows to centres, with levels looked up, not expanded."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_cluster.distances.table import Levels, Rows, Table
+from polars_cluster.runtime import vectors as vec
+from polars_cluster.runtime.arrays import Codes, Floats, Indices
+from polars_cluster.runtime.compilation import inlined, kernel
+from polars_cluster.runtime.scalars import item
+from polars_cluster.runtime.threads import run_ranges
+
+# The same on every processor, so that float64 sums are taken in one order.
+EXACT_LANES = 8
+
+
+class Centres(NamedTuple):
+    means: Floats  # (k, p + L): the numbers, then the share of rows that hold each level
+    level_costs: Floats  # (k, L): what holding each level adds to the squared distance
+
+
+def centres_at(means: Floats, levels: Levels) -> Centres:
+    centres = Centres(means, np.empty((len(means), len(levels.weights))))
+    price_levels(centres, levels, 0, len(means))
+    return centres
+
+
+def means_of_rows(table: Table, indices: Indices) -> Floats:
+    """Each of these rows as the mean of a cluster of one."""
+    means = np.zeros((len(indices), table.axes))
+    means[:, : table.width] = table.rows.numbers[indices]
+    means[np.arange(len(indices))[:, None], table.width + table.rows.codes[indices]] = 1.0
+    return means
+
+
+@kernel
+def price_levels(centres: Centres, levels: Levels, start: int, stop: int) -> None:
+    """Overwrite the level costs of centres `start` to `stop` from their means."""
+    means, costs = centres
+    width = means.shape[1] - costs.shape[1]
+    for centre in range(start, stop):
+        for column in range(levels.starts.shape[0] - 1):
+            first, last = levels.starts[column], levels.starts[column + 1]
+            norm = 0.0
+            for level in range(first, last):
+                share = item(means, (centre, width + level))
+                norm += item(levels.weights, level) * share * share
+            for level in range(first, last):
+                share = item(means, (centre, width + level))
+                cost = item(levels.weights, level) * (1.0 - 2.0 * share)
+                costs[centre, level] = cost + norm if levels.leads[level] else cost
+
+
+@inlined
+def squared_distance(rows: Rows, row: int, centres: Centres, centre: int) -> float:
+    numbers, codes, _ = rows
+    width = numbers.shape[1]
+    squares = vec.splat(0.0, EXACT_LANES)
+    for at in range(0, width, EXACT_LANES):
+        values = vec.load_first(numbers, (row, at), width - at, EXACT_LANES)
+        gap = values - vec.load_first(centres.means, (centre, at), width - at, EXACT_LANES)
+        squares = vec.fma(gap, gap, squares)
+    mismatch = 0.0
+    for slot in range(codes.shape[1]):
+        mismatch += item(centres.level_costs, (centre, item(codes, (row, slot))))
+    squared: float = vec.total(squares) + (mismatch if mismatch > 0.0 else 0.0)
+    return squared
+
+
+@inlined
+def squared_gap(
+    means: Floats, one: int, others: Floats, other: int, level_weights: Floats
+) -> float:
+    """The squared distance between `means[one]` and `others[other]`."""
+    width = means.shape[1] - level_weights.shape[0]
+    squared = 0.0
+    for axis in range(means.shape[1]):
+        gap = item(means, (one, axis)) - item(others, (other, axis))
+        squared += gap * gap * (1.0 if axis < width else item(level_weights, axis - width))
+    return squared
+
+
+@kernel
+def _measure_own(
+    rows: Rows, centres: Centres, labels: Codes, out: Floats, start: int, stop: int
+) -> None:
+    for row in range(start, stop):
+        out[row] = squared_distance(rows, row, centres, np.int64(item(labels, row)))
+
+
+def squared_distances_to_own(table: Table, centres: Centres, labels: Codes) -> Floats:
+    """(n,): from each row to the centre that its label names."""
+    out = np.empty(len(table))
+    run_ranges(
+        lambda start, stop, _: _measure_own(table.rows, centres, labels, out, start, stop),
+        len(table),
+        len(table) * table.row_cost,
+    )
+    return out
+
+
+@kernel
+def _measure_all(rows: Rows, centres: Centres, out: Floats, start: int, stop: int) -> None:
+    for first in range(start, stop, 256):
+        for centre in range(out.shape[0]):
+            for row in range(first, first + 256 if first + 256 < stop else stop):
+                out[centre, row] = squared_distance(rows, row, centres, centre)
+
+
+def squared_distances_to_all(table: Table, centres: Centres) -> Floats:
+    """(k, n): from each centre to each row."""
+    out = np.empty((len(centres.means), len(table)))
+    run_ranges(
+        lambda start, stop, _: _measure_all(table.rows, centres, out, start, stop),
+        len(table),
+        out.size * table.row_cost,
+    )
+    return out

@@ -1,0 +1,113 @@
+"""An order of rows that depends on their content alone, and the rows that are equal.
+
+Whatever follows this order is the same for any order or partition of the input.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polars_cluster.distances.table import Rows, Table
+from polars_cluster.runtime.arrays import Floats, Indices, Mask, Words
+from polars_cluster.runtime.compilation import inlined, kernel
+from polars_cluster.runtime.scalars import float_bits, item, put, stir
+from polars_cluster.runtime.threads import run_ranges
+
+# Cells per column range. Not round, so that regular values do not sit on a cell's edge.
+_CELLS = 1048573.618033988
+# Adding this leaves a float's nearest whole number in its low bits.
+_ROUNDER = 1.5 * 2.0**52
+_START = np.uint64(0x2545F4914F6CDD1D)
+_HALF = np.uint64(32)
+
+
+@dataclass(frozen=True)
+class DistinctRows:
+    firsts: Indices  # (m,), one row for each content, in content order
+    groups: Indices  # (n,), each row's position in `firsts`
+
+    def collapse(self, table: Table) -> Table:
+        """One row for each content, with the weight of all its copies."""
+        return table.take(self.firsts, np.bincount(self.groups, table.row_weights()))
+
+
+def content_keys(table: Table) -> Words:
+    """A hash of each row.
+
+    Its upper half hashes the numbers rounded to a fine grid, so that the last-digit noise of
+    a change of unit leaves the order alone. The lower half hashes their every bit.
+    """
+    keys = np.empty(len(table), np.uint64)
+    cells = _CELLS / np.maximum(table.ranges, 1e-300)
+    run_ranges(
+        lambda start, stop, _: _hash_rows(table.rows, table.lows, cells, keys, start, stop),
+        len(table),
+        2 * len(table) * table.row_cost,
+    )
+    return keys
+
+
+def distinct_rows(table: Table, keys: Words | None = None) -> DistinctRows:
+    keys = content_keys(table) if keys is None else keys
+    order = np.argsort(keys)
+    keys = keys[order]
+    opens = np.empty(len(table), np.bool_)
+    if _mark_new_content(table.rows, keys, order, opens):
+        # Different rows share a key: sort those by their values.
+        shared = np.isin(keys, keys[1:][opens[1:] & (keys[1:] == keys[:-1])])
+        numbers, codes, _ = table.take(order[shared]).rows
+        order[shared] = order[shared][np.lexsort((*codes.T, *numbers.T, keys[shared]))]
+        _mark_new_content(table.rows, keys, order, opens)
+    groups = np.empty(len(table), np.int64)
+    groups[order] = np.cumsum(opens) - 1
+    return DistinctRows(order[opens], groups)
+
+
+def count_distinct(table: Table, enough: int) -> int:
+    """The number of distinct rows, or any figure from `enough` up if there are that many."""
+    glimpse = table.take(np.arange(0, len(table), len(table) // (4 * enough + 64) + 1))
+    seen = len(set(content_keys(glimpse).tolist()))
+    return seen if seen >= enough else len(distinct_rows(table).firsts)
+
+
+@kernel
+def _hash_rows(rows: Rows, lows: Floats, cells: Floats, keys: Words, start: int, stop: int) -> None:
+    numbers, codes, _ = rows
+    for row in range(start, stop):
+        coarse = _START
+        for slot in range(codes.shape[1]):
+            coarse = stir(coarse, np.uint64(item(codes, (row, slot))))
+        exact = coarse
+        for axis in range(numbers.shape[1]):
+            value = item(numbers, (row, axis))
+            cell = (value - item(lows, axis)) * item(cells, axis) + _ROUNDER
+            coarse = stir(coarse, float_bits(cell))
+            exact = stir(exact, float_bits(value))
+        upper, lower = stir(coarse, _START) >> _HALF, stir(exact, _START) >> _HALF
+        put(keys, row, upper << _HALF | lower)
+
+
+@inlined
+def compare_rows(rows: Rows, one: int, other: int) -> float:
+    """Negative, zero or positive, as row `one` sorts before, with or after `other`."""
+    numbers, codes, _ = rows
+    for axis in range(numbers.shape[1]):
+        gap: float = item(numbers, (one, axis)) - item(numbers, (other, axis))
+        if gap != 0.0:
+            return gap
+    for slot in range(codes.shape[1]):
+        gap = np.float64(item(codes, (one, slot)) - item(codes, (other, slot)))
+        if gap != 0.0:
+            return gap
+    return 0.0
+
+
+@kernel
+def _mark_new_content(rows: Rows, keys: Words, order: Indices, opens: Mask) -> bool:
+    """Overwrite `opens` with whether each row differs from the last. Says if keys collide."""
+    collided = False
+    for at in range(order.shape[0]):
+        opens[at] = at == 0 or keys[at] != keys[at - 1]
+        if not opens[at] and compare_rows(rows, order[at], order[at - 1]) != 0.0:
+            opens[at] = collided = True
+    return collided

@@ -1,0 +1,120 @@
+"""Rows as points that can be averaged, in memory that does not grow with the levels.
+
+The numbers and the most telling levels are dense coordinates. The other levels form each
+point's tail: a linked list in level order. Merging two lists never takes more room.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_cluster.distances.table import Table
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask
+from polars_cluster.runtime.compilation import inlined
+from polars_cluster.runtime.scalars import item, put
+
+DENSE_LEVELS = 64
+END = -1
+
+
+class Tails(NamedTuple):
+    levels: Codes  # (entries,)
+    values: Floats  # (entries,), the coordinate on that level's axis
+    nexts: Indices  # (entries + 1,), END after a list's last entry; the last is a scratch slot
+
+
+class Points(NamedTuple):
+    dense: Floats  # (n, D), D at least 1
+    heads: Indices  # (n,), each tail's first entry, or END
+    tails: Tails
+
+
+def points_of(tables: Sequence[Table]) -> Points:
+    """The rows of all the tables, one after another.
+
+    Distances to the first table's rows are exact, but for a constant per row of the others.
+    """
+    axes, values, in_tail = _place_levels(tables[0])
+    width = tables[0].width
+    dense = np.zeros((sum(map(len, tables)), max(width + int(axes.max(initial=-1)) + 1, 1)))
+    owners, levels, start = [], [], 0
+    for table in tables:
+        dense[start : start + len(table), :width] = table.rows.numbers
+        codes = table.rows.codes
+        for slot in codes.T:
+            rows = np.flatnonzero(axes[slot] >= 0)
+            dense[start + rows, width + axes[slot[rows]]] = values[slot[rows]]
+        rows, slots = np.nonzero(in_tail[codes])
+        owners.append(start + rows)
+        # Features, and tags within them, are laid out in ascending order.
+        levels.append(codes[rows, slots])
+        start += len(table)
+
+    owner, level = np.concatenate(owners), np.concatenate(levels)
+    nexts = np.arange(1, len(owner) + 2)
+    nexts[np.flatnonzero(np.diff(owner, append=END))] = END
+    firsts = np.flatnonzero(np.diff(owner, prepend=END))
+    heads = np.full(len(dense), END)
+    heads[owner[firsts]] = firsts
+    return Points(dense, heads, Tails(level, values[level], nexts))
+
+
+def _place_levels(table: Table) -> tuple[Indices, Floats, Mask]:
+    """Per level: its dense axis or -1, a holder's coordinate, and whether it goes in the tails."""
+    weights, starts, leads = table.levels
+    holders = np.bincount(table.rows.codes.reshape(-1), minlength=len(weights))
+    worth = weights * holders * np.maximum(len(table) - holders, 0)
+    values, twins = np.sqrt(weights), np.arange(len(weights))
+    for start, stop in itertools.pairwise(starts):
+        held = start + np.flatnonzero(holders[start:stop])
+        if len(held) == 2 and leads[start:stop].all():
+            # Two levels need one axis, at whose middle any third level is as far from both.
+            values[held] = np.array([-0.5, 0.5]) * np.sqrt(weights[held].sum())
+            worth[held], twins[held] = (0.0, np.inf), held[1]
+    count = max(min(DENSE_LEVELS, np.count_nonzero(worth)), np.count_nonzero(np.isinf(worth)))
+    axes = np.full(len(weights), -1)
+    axes[np.argsort(-worth, kind="stable")[:count]] = np.arange(count)
+    return axes[twins], values, (axes < 0) & (worth > 0)
+
+
+@inlined
+def squared_tail_gap(tails: Tails, one: int, other: int) -> float:
+    """The squared distance between the tails that start at two entries."""
+    levels, values, nexts = tails
+    squared = 0.0
+    while one != END or other != END:
+        ours, theirs = _next_levels(levels, one, other)
+        gap = (item(values, one) if ours else 0.0) - (item(values, other) if theirs else 0.0)
+        squared += gap * gap
+        one = item(nexts, one) if ours else one
+        other = item(nexts, other) if theirs else other
+    return squared
+
+
+@inlined
+def blend_tails(tails: Tails, one: int, other: int, share: float) -> int:
+    """Move tail `one` a `share` of the way to tail `other`, using up both. Gives the new head."""
+    levels, values, nexts = tails
+    last = anchor = nexts.shape[0] - 1
+    while one != END or other != END:
+        ours, theirs = _next_levels(levels, one, other)
+        value = item(values, one) if ours else 0.0
+        entry = one if ours else other
+        put(values, entry, value + ((item(values, other) if theirs else 0.0) - value) * share)
+        one = item(nexts, one) if ours else one
+        other = item(nexts, other) if theirs else other
+        put(nexts, last, entry)
+        last = entry
+    put(nexts, last, END)
+    head: int = item(nexts, anchor)
+    return head
+
+
+@inlined
+def _next_levels(levels: Codes, one: int, other: int) -> tuple[bool, bool]:
+    """Which of two entries hold the lowest level that is left."""
+    if one == END or other == END:
+        return one != END, other != END
+    return item(levels, one) <= item(levels, other), item(levels, other) <= item(levels, one)

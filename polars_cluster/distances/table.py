@@ -1,0 +1,83 @@
+"""The encoded table that every engine works on."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask
+from polars_cluster.runtime.compilation import inlined
+from polars_cluster.runtime.scalars import item, prefetch
+
+# The weights of a table whose rows all count once.
+UNWEIGHTED: Floats = np.empty(0)
+
+
+class Rows(NamedTuple):
+    """Row-major values: a bounded search reads few rows, and each is then a few cache lines."""
+
+    numbers: Floats  # (n, p), scaled, finite
+    codes: Codes  # (n, q), the levels that the row holds
+    weights: Floats  # (n,) and positive, or UNWEIGHTED
+
+
+class Levels(NamedTuple):
+    """The one-hot axes that codes stand for. A row lies at `sqrt(weight)` on each of its own."""
+
+    weights: Floats  # (L,)
+    starts: Indices  # (columns + 1,), where each column's levels begin
+    leads: Mask  # (L,), of which a row holds exactly one per column; tags come on top
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: Rows
+    levels: Levels
+    lows: Floats  # (p,), the smallest fitted values
+    ranges: Floats  # (p,), the largest less the smallest
+    unit: float = 1.0  # a distance here times this is the true one; it keeps squares finite
+
+    def __len__(self) -> int:
+        return len(self.rows.numbers)
+
+    @property
+    def width(self) -> int:
+        """How many numbers each row has."""
+        return int(self.rows.numbers.shape[1])
+
+    @property
+    def axes(self) -> int:
+        """The length of a mean: the numbers, then a share per level."""
+        return self.width + len(self.levels.weights)
+
+    @property
+    def row_cost(self) -> float:
+        """Rough nanoseconds to read one row."""
+        return 2 + 0.4 * (self.width + self.rows.codes.shape[1])
+
+    def row_weights(self) -> Floats:
+        return self.rows.weights if len(self.rows.weights) else np.ones(len(self))
+
+    def in_true_units(self, distances: Floats) -> Floats:
+        """Undo `unit`, in place. What float64 cannot hold becomes infinite."""
+        if self.unit != 1.0:
+            with np.errstate(over="ignore"):
+                distances *= self.unit
+        return distances
+
+    def take(self, indices: Indices, weights: Floats = UNWEIGHTED) -> Self:
+        numbers, codes, _ = self.rows
+        taken = Rows(numbers.take(indices, axis=0), codes.take(indices, axis=0), weights)
+        return replace(self, rows=taken)
+
+
+@inlined
+def weight_of(rows: Rows, row: int) -> float:
+    weight: float = item(rows.weights, row) if rows.weights.shape[0] else 1.0
+    return weight
+
+
+@inlined
+def prefetch_row(rows: Rows, row: int) -> None:
+    for at in range(0, rows.numbers.shape[1], 8):
+        prefetch(rows.numbers, (row, at))

@@ -1,0 +1,1 @@
+"""From frames to arrays: column choice, kinds, scaling and vocabularies."""

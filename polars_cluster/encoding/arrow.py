@@ -1,0 +1,146 @@
+"""Reading a Series' Arrow buffers in place, chunk by chunk."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, Words
+from polars_cluster.runtime.compilation import inlined, kernel
+from polars_cluster.runtime.scalars import byte_at, item, put, stir, word_at
+
+NULL = -1
+# A visit costs microseconds, so polars first joins chunks that average fewer rows than this.
+_SHORT_CHUNK = 4096
+_INLINE_BYTES = 12
+_LOW_HALF = np.uint64(0xFFFFFFFF)
+# What is kept of each text seen: its view's first word, the second or else its address, its row.
+_HEAD, _TAIL, _ROW = range(3)
+
+
+def read_floats(series: pl.Series) -> Floats:
+    """Contiguous float64 values, NaN for null: the buffer itself where it is just that."""
+    if series.dtype not in (pl.Float64, pl.Float32, pl.Int64, pl.Int32):
+        series = series.cast(pl.Float64)
+    if series.dtype == pl.Float64 and series.n_chunks() == 1 and not series.null_count():
+        return series.to_numpy()
+    stored = np.dtype(str(series.dtype).lower())
+    out = np.empty(len(series))
+    for start, chunk in _chunks(series):
+        validity, values = chunk.buffers()
+        part = out[start : start + len(chunk)]
+        part[:] = np.frombuffer(values, stored, len(chunk), chunk.offset * stored.itemsize)
+        if chunk.null_count:
+            _blank_nulls(validity.address, chunk.offset, part)
+    return out
+
+
+def number_texts(series: pl.Series, most: int) -> tuple[Codes, list[str]] | None:
+    """A code per row, NULL for null, and the text of each code; None past `most` texts."""
+    codes = np.empty(len(series), np.int32)
+    slots = np.full(1 << (4 * most).bit_length(), NULL, np.int32)
+    seen = np.empty((most, 3), np.uint64)
+    count = 0
+    # `seen` points into the chunks, so all of them stay alive to the end.
+    chunks = list(_chunks(series))
+    for start, chunk in chunks:
+        validity, views, *data = chunk.buffers()
+        count = _code_views(
+            views.address,
+            validity.address if chunk.null_count else 0,
+            np.array([buffer.address if buffer else 0 for buffer in data], np.int64),
+            chunk.offset,
+            slots,
+            seen,
+            count,
+            codes,
+            start,
+            start + len(chunk),
+        )
+        if count > most:
+            return None
+    return codes, series.gather(seen[:count, _ROW].astype(np.int64)).to_list()
+
+
+def _chunks(series: pl.Series) -> Iterator[tuple[int, Any]]:
+    """Each chunk that has rows, with the position of its first."""
+    if series.n_chunks() > 1 + len(series) // _SHORT_CHUNK:
+        series = series.rechunk()
+    start = 0
+    for chunk in pa.chunked_array(series).chunks:
+        if len(chunk):
+            yield start, chunk
+            start += len(chunk)
+
+
+@inlined
+def _is_valid(validity: int, position: int) -> bool:
+    return np.int64(byte_at(validity + (position >> 3))) >> (position & 7) & 1 != 0
+
+
+@kernel
+def _blank_nulls(validity: int, offset: int, values: Floats) -> None:
+    for row in range(values.shape[0]):
+        put(values, row, item(values, row) if _is_valid(validity, offset + row) else np.nan)
+
+
+@kernel
+def _code_views(
+    views: int,
+    validity: int,
+    buffers: Indices,
+    offset: int,
+    slots: Codes,
+    seen: Words,
+    count: int,
+    codes: Codes,
+    start: int,
+    stop: int,
+) -> int:
+    """Code a chunk of string views through a hash table. Gives the new count of texts."""
+    wrap = slots.shape[0] - 1
+    for row in range(start, stop):
+        position = offset + row - start
+        if validity and not _is_valid(validity, position):
+            put(codes, row, NULL)
+            continue
+        # A view is the length and 12 bytes of text, or else 4 bytes and where the rest is.
+        head, tail = word_at(views + 16 * position), word_at(views + 16 * position + 8)
+        length = np.int64(head & _LOW_HALF)
+        text = 0
+        if length <= _INLINE_BYTES:
+            hashed = stir(head, tail)
+        else:
+            text = item(buffers, np.int64(tail & _LOW_HALF)) + (np.int64(tail) >> 32)
+            hashed = stir(head, word_at(text + length - 8))
+            for at in range(4, length - 8, 8):
+                hashed = stir(hashed, word_at(text + at))
+        slot = np.int64(stir(hashed, head)) & wrap
+        while item(slots, slot) != NULL:
+            code = item(slots, slot)
+            if item(seen, (code, _HEAD)) == head:
+                known = item(seen, (code, _TAIL))
+                same = _same_bytes(text, np.int64(known), length) if text else known == tail
+                if same:
+                    break
+            slot = (slot + 1) & wrap
+        if item(slots, slot) == NULL:
+            if count == seen.shape[0]:
+                return count + 1
+            put(seen, (count, _HEAD), head)
+            put(seen, (count, _TAIL), np.uint64(text) if text else tail)
+            put(seen, (count, _ROW), row)
+            put(slots, slot, count)
+            count += 1
+        put(codes, row, item(slots, slot))
+    return count
+
+
+@inlined
+def _same_bytes(one: int, other: int, length: int) -> bool:
+    differences = word_at(one + length - 8) ^ word_at(other + length - 8)
+    for at in range(4, length - 8, 8):
+        differences |= word_at(one + at) ^ word_at(other + at)
+    return not differences

@@ -1,0 +1,159 @@
+"""From a frame and the options to the columns to encode, each with its own settings."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from polars_cluster.encoding.options import (
+    Columns,
+    EncodingOptions,
+    Kind,
+    Scale,
+    describe,
+    suggestion,
+)
+from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
+
+Path = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of the frame, or a field of a struct."""
+
+    path: Path
+    series: pl.Series
+    named: bool = False  # then it is used, or is an error
+    kind: Kind | None = None
+    scale: Scale = "auto"
+    weight: float = 1.0
+    set_aside: str | None = None  # why the arguments rule it out
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
+
+
+def resolve_names(
+    frame: pl.DataFrame, argument: str, wanted: Columns | None, fields: Collection[str] = ()
+) -> dict[str, bool]:
+    """The names that `wanted` picks, each with whether it was spelled out. Text is literal."""
+    if wanted is None:
+        return {}
+    items = [wanted] if isinstance(wanted, str) or not isinstance(wanted, Collection) else wanted
+    picked: dict[str, bool] = {}
+    for item in items:
+        if isinstance(item, str):
+            require_column(argument, item, [*frame.columns, *fields])
+            picked[item] = True
+        elif isinstance(item, pl.Expr) and item.meta.is_column_selection():
+            try:
+                names = frame.clear().select(item).columns
+            except pl.exceptions.ColumnNotFoundError as error:
+                for name in item.meta.root_names():
+                    require_column(argument, name, frame.columns)
+                raise ClusterValueError(f"`{argument}` selects a missing column: {error}") from None
+            picked = picked | {name: picked.get(name, False) for name in names}
+        else:
+            raise ClusterTypeError(
+                f"`{argument}` holds {describe(item)}, which is neither a name nor a selector",
+                "compute derived columns first, with `with_columns`.",
+            )
+    return picked
+
+
+def require_column(argument: str, name: str, known: Sequence[str]) -> None:
+    if name not in known:
+        raise ClusterValueError(
+            f"`{argument}` names {name!r}, but the frame has no such column",
+            suggestion(name, known),
+        )
+
+
+def is_label_pair(frame: pl.DataFrame, name: str) -> bool:
+    """Whether `name` and its distance column look like the output of an earlier run."""
+    if name not in frame or f"{name}_distance" not in frame:
+        return False
+    return frame[name].dtype.is_integer() and frame[f"{name}_distance"].dtype.is_float()
+
+
+def list_columns(
+    frame: pl.DataFrame, options: EncodingOptions, reserved: Mapping[str, str]
+) -> list[Column]:
+    """Every column in input order. `reserved` gives a role to those that are never features."""
+    leaves = [leaf for series in frame for leaf in _leaves((series.name,), series)]
+    names = [".".join(path) for path, _ in leaves]
+    known = list(dict.fromkeys(name for path, _ in leaves for name in _names_of(path)))
+    chosen = resolve_names(frame, "columns", options.columns, known)
+    for name, spelled_out in chosen.items():
+        if spelled_out and name in reserved:
+            raise ClusterValueError(
+                f"`columns` names {name!r}, but that is {reserved[name]}, so it is no feature",
+                "take it out of `columns`, or cluster on a copy under another name.",
+            )
+    for argument, settings in settings_by_column(options).items():
+        for name in settings:
+            require_column(argument, name, known)
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise ClusterValueError(
+            f"{twice!r} is the name of both a column and a struct's field", "rename one of them."
+        )
+
+    per_column = options.scale if isinstance(options.scale, Mapping) else None
+    columns = []
+    for path, series in leaves:
+        kind = _setting(options.kinds, path, None)
+        picked = any(name in chosen for name in _names_of(path))
+        set_aside = reserved.get(path[0])
+        if set_aside is None and options.columns is not None and not picked:
+            set_aside = "not in `columns`"
+        scale = options.scale if per_column is None else _setting(per_column, path, "auto")
+        weight = float(_setting(options.column_weights, path, 1.0))
+        named = picked or kind is not None
+        columns.append(Column(path, series, named, kind, scale, weight, set_aside))
+    return columns
+
+
+def settings_by_column(options: EncodingOptions) -> dict[str, Mapping[str, Any]]:
+    """The arguments that were given per column."""
+    given = {
+        "kinds": options.kinds,
+        "scale": options.scale,
+        "column_weights": options.column_weights,
+    }
+    return {name: value for name, value in given.items() if isinstance(value, Mapping)}
+
+
+def find_series(frame: pl.DataFrame, path: Path) -> pl.Series | None:
+    """The column at `path`; a struct's field may also stand alone, as it does in `centers`."""
+    for top in (path[0], ".".join(path)):
+        for found, series in _leaves((top,), frame[top]) if top in frame else ():
+            if ".".join(found) == ".".join(path):
+                return series
+    return None
+
+
+def _leaves(path: Path, series: pl.Series) -> Iterator[tuple[Path, pl.Series]]:
+    # Series methods read a name such as "*" or "^a$" as a pattern.
+    series = series.alias("value")
+    if isinstance(series.dtype, pl.BaseExtension):
+        series = series.ext.storage()
+    if isinstance(series.dtype, pl.Struct) and series.dtype.fields:
+        for field in series.struct.unnest():
+            yield from _leaves((*path, field.name), field)
+    else:
+        yield path, series
+
+
+def _names_of(path: Path) -> list[str]:
+    """The names that cover a column, its own first and then those of its structs."""
+    return [".".join(path[:length]) for length in range(len(path), 0, -1)]
+
+
+def _setting(settings: Mapping[str, Any] | None, path: Path, default: Any) -> Any:
+    if not settings:
+        return default
+    return next((settings[name] for name in _names_of(path) if name in settings), default)

@@ -1,0 +1,83 @@
+"""The encoded table spelled out as columns, for people and for other tools."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from polars_cluster.encoding.arrow import NULL
+from polars_cluster.encoding.encoder import Encoded
+from polars_cluster.encoding.features import LevelFeature, NumberFeature
+from polars_cluster.encoding.levels import UNSEEN, Coded
+from polars_cluster.exceptions import ClusterValueError
+from polars_cluster.runtime.arrays import Floats, Mask
+from polars_cluster.runtime.memory import require_memory
+
+
+def expand(encoded: Encoded) -> pl.DataFrame:
+    """The id columns, then a Float64 column per number and per level, in input order."""
+    height = encoded.frame.height
+    width = sum(
+        len(feature.scalings) if isinstance(feature, NumberFeature) else len(feature.levels) + 1
+        for feature in encoded.features
+    )
+    require_memory(
+        8 * height * width,
+        f"an encoded frame of {height:,} rows and {width:,} columns",
+        "encode fewer rows, or leave out the columns with the most levels.",
+    )
+    places = {
+        (f.name, dimension): at for at, (f, dimension, _) in enumerate(encoded.layout.numbers)
+    }
+    skipped = encoded.table_positions.is_null().to_numpy()
+
+    columns: list[tuple[str, Floats]] = []
+    for treatment in encoded.treatments:
+        feature = treatment.feature
+        if isinstance(feature, NumberFeature):
+            columns += _number_columns(encoded, feature, places)
+        elif feature:
+            columns += _level_columns(feature, feature.read(treatment.column.series), ~skipped)
+    names = Counter([*encoded.ids, *(name for name, _ in columns)])
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise ClusterValueError(
+            f"two encoded columns would both be named {twice[0]!r}", "rename one of their sources."
+        )
+    for _, values in columns:
+        values[skipped] = np.nan
+    ids = {name: encoded.frame[name] for name in encoded.ids}
+    return pl.DataFrame(ids | {name: pl.Series(v, nan_to_null=True) for name, v in columns})
+
+
+def _number_columns(
+    encoded: Encoded, feature: NumberFeature, places: dict[tuple[str, int], int]
+) -> list[tuple[str, Floats]]:
+    columns = []
+    for dimension, scaling in enumerate(feature.scalings):
+        offset = (scaling.anchor - scaling.center) / scaling.divisor * math.sqrt(feature.weight)
+        values = np.full(encoded.frame.height, offset)
+        if (place := places.get((feature.name, dimension))) is not None:
+            for table, rows in encoded.placed_tables():
+                scaled = table.rows.numbers[:, place] * table.unit
+                values[slice(None) if rows is None else rows] += scaled
+        suffix = f"[{dimension}]" if feature.kind == "embedding" else ""
+        columns.append((feature.name + suffix, values))
+    return columns
+
+
+def _level_columns(feature: LevelFeature, coded: Coded, kept: Mask) -> list[tuple[str, Floats]]:
+    axes = feature.axes_of(coded.texts)[coded.codes]
+    weights, keys = feature.axis_weights(), feature.specials + feature.levels
+    suffixes = {NULL: " is null", UNSEEN: " is unseen"}
+    held = np.bincount(axes[:, kept].reshape(-1), minlength=len(keys))
+    # Levels come before the special axes, and an axis that no row holds has no column.
+    order = [*range(len(feature.specials), len(keys)), *range(len(feature.specials))]
+    return [
+        (
+            feature.name + (f"={key}" if isinstance(key := keys[axis], str) else suffixes[key]),
+            (axes == axis).sum(axis=0) * math.sqrt(weights[axis]),
+        )
+        for axis in order
+        if held[axis] and weights[axis]
+    ]

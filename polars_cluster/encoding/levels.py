@@ -1,0 +1,107 @@
+"""Text, flags and tags as codes. Levels are known by their text, never by a physical code."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from polars_cluster.encoding.arrow import NULL, number_texts, read_floats
+from polars_cluster.runtime.arrays import Codes, Floats, Mask
+from polars_cluster.runtime.memory import require_memory
+
+# Codes beside NULL and the positions in `texts`. A list of tags starts with LISTED or NULL,
+# and is padded with BLANK.
+UNSEEN, LISTED, BLANK = -2, -3, -4
+FLAG_TEXTS = ("false", "true")
+USUAL_LEVELS = 1000
+
+_TRUTHS = dict.fromkeys(["false", "f", "no", "n", "0"], 0) | dict.fromkeys(
+    ["true", "t", "yes", "y", "1"], 1
+)
+
+
+@dataclass(frozen=True)
+class Coded:
+    codes: Codes  # (slots, n); only tags have more than one slot
+    texts: tuple[str, ...]
+
+    @property
+    def missing(self) -> Mask:
+        absent: Mask = self.codes[0] == NULL
+        return absent
+
+
+def is_text(dtype: pl.DataType | None) -> bool:
+    return dtype is not None and dtype.base_type() in (pl.String, pl.Categorical, pl.Enum)
+
+
+def as_text(series: pl.Series) -> pl.Series:
+    """Values as their text, in which the integer 1 and the float 1.0 agree."""
+    if series.dtype.is_float():
+        text = series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        return text.replace("-0", "0")
+    if series.dtype == pl.Duration:
+        return series.dt.to_string("iso")
+    if series.dtype == pl.Binary:
+        return series.bin.encode("hex")
+    return series.cast(pl.String)
+
+
+def read_few_levels(series: pl.Series, most: int) -> Coded | None:
+    """None if there are more than `most` levels."""
+    found = number_texts(as_text(series), min(most, len(series)))
+    return found and Coded(found[0][None], tuple(found[1]))
+
+
+def read_levels(series: pl.Series) -> Coded:
+    most = USUAL_LEVELS
+    while (coded := read_few_levels(series, most)) is None:
+        most *= 32
+    return coded
+
+
+def read_booleans(series: pl.Series) -> Coded:
+    return flags_of(read_floats(series))
+
+
+def flags_of(values: Floats, cutoff: float | None = None) -> Coded:
+    """True above `cutoff`; with none, 1 is true, 0 is false and other numbers are unseen."""
+    codes = (values == 1 if cutoff is None else values > cutoff).astype(np.int32)
+    if cutoff is None:
+        codes[codes != values] = UNSEEN
+    codes[np.isnan(values)] = NULL
+    return Coded(codes[None], FLAG_TEXTS)
+
+
+def truths_of(coded: Coded) -> Coded:
+    """Words such as "yes" and "N" as a flag; other words are unseen."""
+    truths = [_TRUTHS.get(text.strip().lower(), UNSEEN) for text in coded.texts]
+    return Coded(np.array([*truths, NULL], np.int32)[coded.codes], FLAG_TEXTS)
+
+
+def flatten_lists(series: pl.Series) -> pl.Series:
+    return series.explode(empty_as_null=False, keep_nulls=False)
+
+
+def read_tags(series: pl.Series, name: str) -> Coded:
+    """Each row's distinct tags in the order of their text. Nulls within a list are no tags."""
+    if isinstance(series.dtype, pl.Array):
+        series = series.arr.to_list()
+    flat = read_levels(flatten_lists(series))
+    texts = sorted(flat.texts)
+    positions = {text: position for position, text in enumerate(texts)}
+    tags = np.array([*(positions[text] for text in flat.texts), NULL])[flat.codes[0]]
+    owners = np.repeat(np.arange(len(series)), series.list.len().fill_null(0).to_numpy())
+    pairs = np.sort((owners * len(texts) + tags)[tags != NULL])
+    owners, tags = np.divmod(pairs[np.diff(pairs, prepend=-1) != 0], max(len(texts), 1))
+    counts = np.bincount(owners, minlength=len(series))
+    slots = 1 + int(counts.max(initial=0))
+    require_memory(
+        8 * slots * len(series),
+        f"column {name!r}, with up to {slots - 1:,} tags in a row,",
+        "shorten the longest lists, or leave the column out.",
+    )
+    codes = np.full((slots, len(series)), BLANK, np.int32)
+    codes[0] = np.where(series.is_null().to_numpy(), NULL, LISTED)
+    codes[1 + np.arange(len(tags)) - (np.cumsum(counts) - counts)[owners], owners] = tags
+    return Coded(codes, tuple(texts))

@@ -1,0 +1,113 @@
+"""The arguments that shape an encoding, and their checks."""
+
+import difflib
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Literal, TypeAlias, get_args
+
+import polars as pl
+
+from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
+
+Columns: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr]
+KindName: TypeAlias = Literal["numeric", "nominal", "ordinal", "binary", "asymmetric"]
+Kind: TypeAlias = KindName | Sequence[Any]
+ScaleName: TypeAlias = Literal[
+    "auto", "zscore", "meanabs", "robust", "minmax", "range", "maxabs", "rank", "log"
+]
+Scale: TypeAlias = ScaleName | float | None
+NullPolicy: TypeAlias = Literal["impute", "exclude", "error"]
+
+
+@dataclass(frozen=True)
+class EncodingOptions:
+    columns: Columns | None
+    id: Columns | None
+    kinds: Mapping[str, Kind] | None
+    scale: Scale | Mapping[str, Scale]
+    column_weights: Mapping[str, float] | None
+    row_weights: str | None
+    nulls: NullPolicy
+
+    def __post_init__(self) -> None:
+        check_choice("`nulls`", self.nulls, get_args(NullPolicy))
+        for column, kind in _entries("kinds", self.kinds):
+            _check_kind(f"`kinds` for column {column!r}", kind)
+        if isinstance(self.scale, Mapping):
+            for column, scale in _entries("scale", self.scale):
+                _check_scale(f"`scale` for column {column!r}", scale)
+        else:
+            _check_scale("`scale`", self.scale)
+        for column, weight in _entries("column_weights", self.column_weights):
+            check_number(f"`column_weights` for column {column!r}", weight)
+        if not isinstance(self.row_weights, str | None):
+            raise ClusterTypeError(
+                f"`row_weights` is {describe(self.row_weights)}, not the name of a column",
+                "add the weights to the frame and pass their name.",
+            )
+
+
+def describe(value: object) -> str:
+    """A value as an error message shows it: itself if short, else its type."""
+    text = repr(value)
+    return text if len(text) <= 40 and "\n" not in text else f"a {type(value).__name__}"
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Points to the nearest known word, or else lists some."""
+    known = list(known)
+    folded = {name.casefold(): name for name in known}
+    if nearest := difflib.get_close_matches(word.casefold(), folded, n=1):
+        return f"did you mean {folded[nearest[0]]!r}?"
+    return f"choose from {', '.join(map(repr, known[:12]))}{', ...' if known[12:] else '.'}"
+
+
+def check_choice(argument: str, value: object, choices: Sequence[str]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        raise ClusterValueError(
+            f"{argument} is {describe(value)}, which is not an option",
+            suggestion(value if isinstance(value, str) else "", choices),
+        )
+
+
+def check_number(argument: str, value: object, *, zero: bool = True) -> float:
+    """A finite number that is positive or, where allowed, zero."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise ClusterTypeError(f"{argument} is {describe(value)}, but it must be a number")
+    number = float(value)
+    if not (math.isfinite(number) and (number >= 0 if zero else number > 0)):
+        least = "zero or more" if zero else "above zero"
+        raise ClusterValueError(f"{argument} is {value}, but it must be finite and {least}")
+    return number
+
+
+def check_whole(argument: str, value: object, *, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise ClusterTypeError(f"{argument} is {describe(value)}, but it must be a whole number")
+    if int(value) < least:
+        raise ClusterValueError(f"{argument} is {value}, but it must be at least {least}")
+    return int(value)
+
+
+def _entries(argument: str, mapping: object) -> Iterable[tuple[str, Any]]:
+    if mapping is None:
+        return ()
+    if not (isinstance(mapping, Mapping) and all(isinstance(key, str) for key in mapping)):
+        raise ClusterTypeError(
+            f"`{argument}` is {describe(mapping)}, but it must be a dict keyed by column name"
+        )
+    return mapping.items()
+
+
+def _check_kind(argument: str, kind: object) -> None:
+    if isinstance(kind, str) or not isinstance(kind, Sequence):
+        check_choice(argument, kind, get_args(KindName))
+
+
+def _check_scale(argument: str, scale: object) -> None:
+    if isinstance(scale, Real) and not isinstance(scale, bool):
+        check_number(argument, scale, zero=False)
+    elif scale is not None:
+        check_choice(argument, scale, get_args(ScaleName))

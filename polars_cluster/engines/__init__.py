@@ -1,0 +1,1 @@
+"""Clustering algorithms, from arrays to arrays."""

@@ -1,0 +1,105 @@
+"""A local search that moves k-means centres from where they are spare to where they lack.
+
+After Fritzke's breathing k-means (2020): add centres by splitting the widest clusters, run
+Lloyd, take as many away by merging the closest clusters, run Lloyd, and keep what is better.
+"""
+
+import numpy as np
+
+from polars_cluster.distances.centres import means_of_rows, squared_distances_to_own, squared_gap
+from polars_cluster.distances.table import Table
+from polars_cluster.distances.tiles import Tiles
+from polars_cluster.engines.lloyd import Partition, lloyd
+from polars_cluster.runtime.arrays import Floats, Indices
+from polars_cluster.runtime.compilation import kernel
+from polars_cluster.runtime.progress import Progress
+from polars_cluster.runtime.scalars import item, put
+
+_STEPS = 30
+_TOLERANCE = 3e-4
+_WORTHWHILE = 1e-4
+_PATIENCE = 3
+_MOST_BREATHS = 40
+_JUMP = 0.5
+_NOISE = 0.7
+_DEPTH = 2
+
+
+def settle(table: Table, tiles: Tiles, means: Floats) -> Partition:
+    """Lloyd's algorithm, far enough to compare one start with another."""
+    return lloyd(table, tiles, means, max_iter=_STEPS, tol=_TOLERANCE)
+
+
+def breathe(
+    table: Table, tiles: Tiles, best: Partition, rng: np.random.Generator, progress: Progress
+) -> Partition:
+    """Improve a partition of a table of distinct rows."""
+    k = len(best.weights)
+    depth, failures = min(max(k // _DEPTH, 2), k, len(table) - k), 0
+    for _ in range(_MOST_BREATHS):
+        if failures == _PATIENCE or not depth or not best.objective:
+            break
+        inhaled = settle(table, tiles, _split_widest(table, best, depth, rng))
+        exhaled = settle(table, tiles, _merge_closest(table, inhaled, k))
+        if exhaled.objective > best.objective * (1 - _WORTHWHILE):
+            failures += 1
+            depth = (depth + 1) // 2
+        best = min(best, exhaled, key=lambda partition: partition.objective)
+        progress.advance()
+    return best
+
+
+def _split_widest(
+    table: Table, partition: Partition, count: int, rng: np.random.Generator
+) -> Floats:
+    """The centres, and a twin for some of the widest, nudged towards one of its far rows."""
+    means, labels = partition.centres.means, partition.labels
+    # Noise lets a repeated attempt try other clusters.
+    widths = partition.spreads * np.exp(_NOISE * rng.normal(size=len(means)))
+    chosen = np.argsort(-widths, kind="stable")[:count]
+    masses = squared_distances_to_own(table, partition.centres, labels) * table.row_weights()
+    # The largest mass over an exponential draw is a pick with chances by mass.
+    tickets = masses / rng.standard_exponential(len(table))
+    winning = np.zeros(len(means))
+    np.maximum.at(winning, labels, tickets)
+    winners = np.flatnonzero(tickets == winning[labels])
+    picks = np.zeros(len(means), np.int64)
+    picks[labels[winners]] = winners
+    chosen = chosen[winning[chosen] > 0]
+    step = np.where(rng.random((len(chosen), 1)) < _JUMP, 1.0, 0.01)
+    twins = means[chosen] + step * (means_of_rows(table, picks[chosen]) - means[chosen])
+    return np.concatenate([means, twins])
+
+
+def _merge_closest(table: Table, partition: Partition, k: int) -> Floats:
+    """Merge disjoint pairs of clusters, cheapest by Ward's criterion first, down to `k`."""
+    means, weights = partition.centres.means.copy(), partition.weights.copy()
+    while len(means) > k:
+        partners, costs = np.empty(len(means), np.int64), np.empty(len(means))
+        _cheapest_partners(means, weights, table.levels.weights, partners, costs)
+        touched: set[int] = set()
+        kept = np.ones(len(means), np.bool_)
+        for one in np.argsort(costs, kind="stable")[: len(means) - k].tolist():
+            other = int(partners[one])
+            if touched.isdisjoint((one, other)):
+                touched.update((one, other))
+                weights[other] += weights[one]
+                means[other] += (means[one] - means[other]) * (weights[one] / weights[other])
+                kept[one] = False
+        means, weights = means[kept], weights[kept]
+    return means
+
+
+@kernel
+def _cheapest_partners(
+    means: Floats, weights: Floats, level_weights: Floats, partners: Indices, costs: Floats
+) -> None:
+    for one in range(means.shape[0]):
+        least, partner = np.inf, 0 if one else 1
+        for other in range(means.shape[0]):
+            squared = squared_gap(means, one, means, other, level_weights)
+            cost = squared / (1.0 / item(weights, one) + 1.0 / item(weights, other))
+            if cost < least and other != one:
+                least, partner = cost, other
+        put(costs, one, least)
+        put(partners, one, partner)

@@ -1,0 +1,57 @@
+"""Weighted samples that depend on the rows' content, not on their order or partition."""
+
+import numpy as np
+
+from polars_cluster.distances.content import distinct_rows
+from polars_cluster.distances.table import Table
+from polars_cluster.runtime.arrays import Floats, Words
+
+# Rows are first thinned by hash prefix to about this many times the sample, to avoid a full sort.
+_OVERSAMPLING = 4
+
+
+def thin(masses: Floats, size: int, phase: float) -> Floats:
+    """Keep about `size` items at even steps through their mass.
+
+    Gives for each item the factor that makes it stand for those skipped, or 0. An item that is
+    at least a step heavy is kept as it is, and the steps are shared among the rest.
+    """
+    if np.count_nonzero(masses) <= size:
+        return np.ones(len(masses))
+    light, step = masses, masses.sum() / size
+    for _ in range(8):
+        if light.max() < step:
+            break
+        heavy = masses >= step
+        light = np.where(heavy, 0.0, masses)
+        step = light.sum() / max(size - np.count_nonzero(heavy), 1)
+    hits = np.diff(np.floor(np.cumsum(light) / step + phase), prepend=0.0)
+    factors = (light != masses).astype(np.float64)
+    kept = np.flatnonzero(hits)
+    factors[kept] = hits[kept] * step / masses[kept]
+    return factors
+
+
+def sample_rows(
+    table: Table, keys: Words, size: int, phase: float, importance: Floats | None = None
+) -> Table:
+    """About `size` distinct rows in content order, weighted to stand for the table.
+
+    A row's chance goes by its weight times its `importance`.
+    """
+    weights = table.row_weights()
+    masses = weights if importance is None else weights * importance
+    if len(table) > _OVERSAMPLING * size:
+        shift = max(64 - (4 * _OVERSAMPLING * size).bit_length(), 32)
+        buckets = (keys >> np.uint64(shift)).view(np.int64)
+        factors = thin(np.bincount(buckets, masses), _OVERSAMPLING * size, phase)
+        rows = np.flatnonzero((factors > 0).take(buckets))
+        factors = factors[buckets[rows]]
+        table, keys = table.take(rows), keys[rows]
+        weights, masses = weights[rows] * factors, masses[rows] * factors
+    distinct = distinct_rows(table, keys)
+    factors = thin(np.bincount(distinct.groups, masses), size, phase)
+    kept = np.flatnonzero(factors)
+    return table.take(
+        distinct.firsts[kept], (np.bincount(distinct.groups, weights) * factors)[kept]
+    )

@@ -1,0 +1,218 @@
+"""Exact Ward linkage (1963) in linear memory, by merging reciprocal nearest neighbours.
+
+A merged cluster is never nearer to a third than the nearer of its parts was. So all mutual
+pairs can merge in one round, and only clusters whose neighbour merged need a new search
+(Bruynooghe, 1977). Where rounds find few pairs, a nearest-neighbour chain takes over, which
+needs O(1) searches per merge. Time is O(n log n) in few dimensions and O(n^2 D) at worst.
+Ties go by the clusters' numbers, which follow from the order of the rows given.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_cluster.distances.kd_tree import KdTree, build_tree, drop_points, fit_boxes, widen_boxes
+from polars_cluster.distances.nearest_point import (
+    Nearest,
+    Packet,
+    Targets,
+    empty_packet,
+    find_nearest,
+    leaf_size_for,
+    packet_cost,
+    search_packets,
+)
+from polars_cluster.distances.points import DENSE_LEVELS, Points, blend_tails, points_of
+from polars_cluster.distances.table import Table
+from polars_cluster.runtime.arrays import Bytes, Codes, Floats, Indices
+from polars_cluster.runtime.compilation import inlined, kernel
+from polars_cluster.runtime.memory import require_memory
+from polars_cluster.runtime.progress import Progress
+from polars_cluster.runtime.scalars import item, larger, put
+
+_STALE = -1
+# Up to this many clusters, even rounds of one pair each are quick.
+_FEW = 256
+
+
+class Merges(NamedTuple):
+    """In order of discovery: merge i makes node n + i. No cost is below those of its parts."""
+
+    children: Indices  # (n - 1, 2)
+    costs: Floats  # (n - 1,), what each adds to the sum of squares
+
+
+class _Clusters(NamedTuple):
+    targets: Targets  # centroids; a name is a node, a slack is 1 / weight
+    weights: Floats  # 0 once merged into another
+    nearest: Nearest  # _STALE where not known
+
+
+def ward(table: Table, progress: Progress) -> Merges:
+    """Merge the rows, which should be distinct, into one cluster."""
+    n = len(table)
+    width = table.width + min(len(table.levels.weights), DENSE_LEVELS)
+    require_memory(
+        n * (24 * width + 32 * table.rows.codes.shape[1] + 200),
+        f"Ward linkage of {n:,} distinct rows",
+        "cluster a sample of the rows, or use `kmeans`.",
+    )
+    weights = table.row_weights().copy()
+    clusters = _Clusters(
+        Targets(points_of([table]), 1 / weights, np.arange(n)),
+        weights,
+        Nearest(np.full(n, _STALE, np.int32), np.empty(n)),
+    )
+    merges = Merges(np.empty((n - 1, 2), np.int64), np.empty(n - 1))
+    progress.stage("Ward linkage", n - 1)
+    while len(clusters.weights) > 1:
+        dense = clusters.targets.points.dense
+        tree, order = build_tree(dense, leaf_size_for(dense.shape[1]))
+        clusters = _take(clusters, order)
+        # Merged centroids drift out of their cells, and in the end a fresh tree pays.
+        while len(clusters.weights) > max(len(order) // 4, 1):
+            _merge_some(tree, clusters, merges, progress)
+            kept = clusters.weights > 0
+            drop_points(tree, np.append(0, np.cumsum(kept)))
+            clusters = _take(clusters, np.flatnonzero(kept).astype(np.int32))
+    return merges
+
+
+def _merge_some(tree: KdTree, clusters: _Clusters, merges: Merges, progress: Progress) -> None:
+    targets, _, nearest = clusters
+    count = len(clusters.weights)
+    fit_boxes(tree, targets.points.dense, targets.slacks)
+    stale = np.flatnonzero(nearest.places == _STALE).astype(np.int32)
+    find_nearest(tree, targets, stale, nearest, progress)
+    done = len(merges.costs) + 1 - count
+    pairs = _merge_mutual_pairs(clusters, merges, done)
+    progress.advance(pairs)
+    if count > _FEW and pairs < max(len(stale) / 40, count / 200):
+        _run_chain(tree, clusters, merges, done + pairs, count // 8, progress)
+        nearest.places.fill(_STALE)
+    elif not pairs:
+        # Old neighbours that tie with new clusters can point in a circle; fresh ones cannot.
+        nearest.places.fill(_STALE)
+
+
+def _run_chain(
+    tree: KdTree, clusters: _Clusters, merges: Merges, done: int, wanted: int, progress: Progress
+) -> None:
+    fit_boxes(tree, clusters.targets.points.dense, clusters.targets.slacks)
+    room = len(clusters.weights)
+    chain = Nearest(np.empty(room, np.int32), np.empty(room))
+    chained = np.zeros(room, np.uint8)
+    packet, goal, length = empty_packet(tree), done + wanted, 0
+    searches = 1 + int(2e8 / packet_cost(clusters.targets))
+    while done < goal:
+        before = done
+        done, length = _follow_chain(
+            tree, clusters, merges, packet, chain, chained, length, done, goal, searches
+        )
+        progress.advance(done - before)
+
+
+def _take(clusters: _Clusters, places: Codes) -> _Clusters:
+    """The clusters at these places. A neighbour that is not among them becomes stale."""
+    ((dense, heads, tails), slacks, names), weights, nearest = clusters
+    moved_to = np.full(len(weights) + 1, _STALE, np.int32)
+    moved_to[places] = np.arange(len(places), dtype=np.int32)
+    points = Points(dense.take(places, axis=0), heads.take(places), tails)
+    return _Clusters(
+        Targets(points, slacks.take(places), names.take(places)),
+        weights.take(places),
+        Nearest(moved_to.take(nearest.places.take(places)), nearest.costs.take(places)),
+    )
+
+
+@inlined
+def _merge(
+    clusters: _Clusters, merges: Merges, done: int, one: int, other: int, cost: float
+) -> int:
+    """Record a merge, and put the result in the place of the heavier part, which it gives."""
+    ((dense, heads, tails), slacks, names), weights, _ = clusters
+    if item(weights, other) > item(weights, one):
+        one, other = other, one
+    leaves = merges.costs.shape[0] + 1
+    for side in range(2):
+        node = item(names, other if side else one)
+        put(merges.children, (done, side), node)
+        if node >= leaves:
+            # Rounding must not sort a merge before its parts.
+            cost = larger(cost, item(merges.costs, node - leaves))
+    put(merges.costs, done, cost)
+
+    weight = item(weights, one) + item(weights, other)
+    share = item(weights, other) / weight
+    for axis in range(dense.shape[1]):
+        value = item(dense, (one, axis))
+        put(dense, (one, axis), value + (item(dense, (other, axis)) - value) * share)
+    put(heads, one, blend_tails(tails, item(heads, one), item(heads, other), share))
+    put(names, one, leaves + done)
+    put(weights, one, weight)
+    put(slacks, one, 1.0 / weight)
+    put(weights, other, 0.0)
+    put(dense, (other, 0), np.nan)
+    return one
+
+
+@kernel
+def _merge_mutual_pairs(clusters: _Clusters, merges: Merges, done: int) -> int:
+    """Gives their number, and leaves stale each cluster that merged or pointed at one that did."""
+    places, costs = clusters.nearest
+    names, newest, pairs = clusters.targets.names, merges.costs.shape[0] + done, 0
+    for one in range(places.shape[0]):
+        other = np.int64(item(places, one))
+        if (other > one) & (item(places, other) == one):
+            _merge(clusters, merges, done + pairs, one, other, item(costs, one))
+            pairs += 1
+    for one in range(places.shape[0]):
+        other = item(places, one)
+        changed = (item(names, other) > newest) | (item(names, one) > newest)
+        put(places, one, _STALE if changed else other)
+    return pairs
+
+
+@kernel
+def _follow_chain(
+    tree: KdTree,
+    clusters: _Clusters,
+    merges: Merges,
+    packet: Packet,
+    chain: Nearest,
+    chained: Bytes,
+    length: int,
+    done: int,
+    goal: int,
+    searches: int,
+) -> tuple[int, int]:
+    """Step from neighbour to ever nearer neighbour, merging where no nearer one is left.
+
+    The chain holds each cluster with its cost to the one before. Gives `done` and `length`.
+    """
+    weights, nearest, start = clusters.weights, clusters.nearest, 0
+    while searches and done < goal:
+        searches -= 1
+        if not length:
+            while not item(weights, start):
+                start += 1
+            put(chained, start, 1)
+            put(chain.places, 0, start)
+            put(chain.costs, 0, np.inf)
+            length = 1
+        last, link = np.int64(item(chain.places, length - 1)), item(chain.costs, length - 1)
+        search_packets(tree, clusters.targets, chain.places[length - 1 : length], nearest, packet)
+        ahead = item(nearest.places, last)
+        # Only rounding can make a cluster farther back in the chain look nearer.
+        if item(nearest.costs, last) < link and not item(chained, ahead):
+            put(chained, ahead, 1)
+            put(chain.places, length, ahead)
+            put(chain.costs, length, item(nearest.costs, last))
+            length += 1
+        else:
+            other = np.int64(item(chain.places, length - 2))
+            merged = _merge(clusters, merges, done, last, other, link)
+            put(chained, merged, 0)
+            widen_boxes(tree, clusters.targets.points.dense, merged)
+            done, length = done + 1, length - 2
+    return done, length

@@ -1,0 +1,1 @@
+"""The public functions: check arguments, encode, call an engine, wrap the result."""

@@ -1,0 +1,113 @@
+"""The arguments that all methods share: their documentation, their checks, and the encoding."""
+
+import inspect
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypedDict, TypeVar
+
+import polars as pl
+
+from polars_cluster.encoding.columns import is_label_pair, resolve_names
+from polars_cluster.encoding.encoder import Encoded, encode_frame
+from polars_cluster.encoding.options import (
+    Columns,
+    EncodingOptions,
+    Kind,
+    NullPolicy,
+    Scale,
+    describe,
+)
+from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_PARAMETERS = {
+    "columns": "Names or selectors of the columns to use. By default every usable one; a warning\n"
+    "names the keys, dates and free text that are left out.",
+    "id": "Key column(s), carried into the output and never a feature.",
+    "kinds": "Per column, in place of what its dtype implies: 'numeric', 'nominal', 'ordinal',\n"
+    "'binary', 'asymmetric', or a list of its levels in order.",
+    "scale": "How numbers are scaled, for all columns or per column: 'auto' (z-scores that a few\n"
+    "extreme rows cannot take over), 'zscore', 'meanabs', 'robust', 'minmax', 'range',\n"
+    "'maxabs', 'rank', 'log', a number to divide by, or None for raw units.",
+    "column_weights": "Per column, a factor on its term in the squared distance.",
+    "row_weights": "A column of weights. Weight 2 acts as the row twice; a row of weight 0 shapes\n"
+    "nothing and is still labelled.",
+    "nulls": "'impute' gives a missing number the mean and makes a missing level a level;\n"
+    "'exclude' skips the row, whose output is null; 'error' refuses.",
+    "name": "The output columns are `name` and `name_distance`. An earlier run's are replaced.",
+    "seed": "For one seed, the same rows give the same answer.",
+    "progress": "Whether to show a progress bar. By default one appears, on a terminal or in a\n"
+    "notebook, once a fit has taken two seconds.",
+}
+
+
+class SharedOptions(TypedDict, total=False):
+    """The shared keywords, for overloads."""
+
+    columns: Columns | None
+    id: Columns | None
+    kinds: Mapping[str, Kind] | None
+    scale: Scale | Mapping[str, Scale]
+    column_weights: Mapping[str, float] | None
+    row_weights: str | None
+    nulls: NullPolicy
+    name: str
+    progress: bool | None
+
+
+def documented(method: Method) -> Method:
+    """Put the shared parameters that a method has where its docstring says `{shared}`."""
+    entries = [
+        "\n    ".join([name, *_PARAMETERS[name].splitlines()])
+        for name in inspect.signature(method).parameters
+        if name in _PARAMETERS
+    ]
+    method.__doc__ = inspect.cleandoc(method.__doc__ or "").replace("{shared}", "\n".join(entries))
+    return method
+
+
+def check_frame(argument: str, frame: object) -> None:
+    if not isinstance(frame, pl.DataFrame):
+        lazy = isinstance(frame, pl.LazyFrame)
+        raise ClusterTypeError(
+            f"`{argument}` is of type {type(frame).__name__}, not a polars DataFrame",
+            "call `collect()` on it first." if lazy else "convert it with `pl.DataFrame(...)`.",
+        )
+
+
+def encode_for_labelling(
+    frame: pl.DataFrame,
+    options: EncodingOptions,
+    name: str,
+    progress: bool | None,
+    beside_ids: Collection[str] = (),
+) -> Encoded:
+    """Encode, once no output column can clash. `beside_ids` are further ones beside the ids."""
+    check_frame("frame", frame)
+    if not isinstance(name, str):
+        raise ClusterTypeError(f"`name` is {describe(name)}, but it must be text")
+    if not isinstance(progress, bool | None):
+        raise ClusterTypeError(f"`progress` is {describe(progress)}, not True, False or None")
+    outputs = [name, f"{name}_distance"]
+    replaced = outputs if is_label_pair(frame, name) else []
+    ids = resolve_names(frame, "id", options.id)
+    for column in frame.columns:
+        per_centre = re.fullmatch(rf"{re.escape(name)}_distance_\d+", column)
+        if column in outputs:
+            if not replaced or column in ids or column == options.row_weights:
+                raise _clash(column)
+        elif column in ids and (column in beside_ids or per_centre):
+            raise _clash(column, renamable=bool(per_centre))
+    encoded = encode_frame(frame, options, replaced)
+    for feature in encoded.features:
+        if feature.name in (name, f"{name}_size"):
+            raise _clash(feature.name)
+    return encoded
+
+
+def _clash(column: str, *, renamable: bool = True) -> ClusterValueError:
+    return ClusterValueError(
+        f"the frame's column {column!r} clashes with an output column of that name",
+        "rename it, or pass another `name`." if renamable else "rename it.",
+    )

@@ -1,0 +1,33 @@
+"""`df.cluster`: each public function as a method, with the frame as its first argument."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from polars_cluster.methods.encode import encode
+from polars_cluster.methods.hierarchical import hierarchical
+from polars_cluster.methods.kmeans import kmeans
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def method(self: "ClusterNamespace", /, *arguments: Any, **keywords: Any) -> Any:
+        return function(self._frame, *arguments, **keywords)
+
+    return method
+
+
+class ClusterNamespace:
+    """Cluster analysis of this frame's rows."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self._frame = frame
+
+    encode = _method(encode)
+    hierarchical = _method(hierarchical)
+    kmeans = _method(kmeans)
+
+
+pl.api.register_dataframe_namespace("cluster")(ClusterNamespace)

@@ -1,0 +1,1 @@
+"""Fitted results, from arrays to frames."""

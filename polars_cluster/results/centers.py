@@ -1,0 +1,97 @@
+"""What is typical of each cluster, in a column's own units and levels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from polars_cluster.encoding.features import Feature, LevelFeature, NumberFeature
+from polars_cluster.encoding.levels import read_levels
+from polars_cluster.encoding.numbers import read_numbers, ticks_per_unit
+from polars_cluster.runtime.arrays import Codes, Floats, Indices
+
+
+@dataclass(frozen=True)
+class Members:
+    labels: Indices  # (n,)
+    weights: Floats  # (n,), positive
+    k: int
+
+
+def typical_values(feature: Feature, series: pl.Series, members: Members) -> pl.Series:
+    """Per cluster: the mean, the most frequent level, or the tags that most rows have."""
+    if isinstance(feature, NumberFeature):
+        if feature.order is not None:
+            return _most_frequent(series, members)
+        means = np.stack([_means(values, members) for values in feature.read(series)], axis=1)
+        if feature.kind == "embedding":
+            return pl.Series(means, nan_to_null=True)
+        return _in_own_units(means[:, 0], feature.origin, series.dtype)
+    if feature.kind == "tags":
+        return _common_tags(feature, series, members)
+    if feature.cutoff is not None:
+        means = _means(read_numbers(series, feature.origin), members)
+        return _in_own_units(means, feature.origin, series.dtype)
+    return _most_frequent(series, members)
+
+
+def _means(values: Floats, members: Members) -> Floats:
+    labels, weights = members.labels, members.weights
+    if (missing := np.isnan(values)).any():
+        labels, weights, values = labels[~missing], weights[~missing], values[~missing]
+    # Offsets from a member give equal values exactly; shares and halves cannot overflow.
+    anchors = np.full(members.k, np.nan)
+    anchors[labels] = values
+    shares = weights / np.bincount(labels, weights, members.k)[labels]
+    half_offsets = np.bincount(labels, (values / 2 - anchors[labels] / 2) * shares, members.k)
+    return anchors + half_offsets + half_offsets
+
+
+def _in_own_units(means: Floats, origin: int, dtype: pl.DataType) -> pl.Series:
+    if not dtype.is_temporal():
+        return pl.Series(means + float(origin), nan_to_null=True)
+    per_unit = ticks_per_unit(dtype)
+    ticks = pl.Series(np.round(means * per_unit), nan_to_null=True).cast(pl.Int128)
+    return (ticks + pl.Series([origin * per_unit], dtype=pl.Int128)).cast(pl.Int64).cast(dtype)
+
+
+def _tally(codes: Codes, count: int, members: Members) -> tuple[Indices, Indices, Floats]:
+    """Each cluster and code from 0 to `count` that occur together, and their weight."""
+    pairs = (members.labels * count + codes).reshape(-1)
+    weights = np.broadcast_to(members.weights, codes.shape).reshape(-1)
+    if members.k * count <= len(pairs):
+        totals = np.bincount(pairs, weights)
+        found = np.flatnonzero(totals)
+        totals = totals[found]
+    else:
+        found, places = np.unique(pairs, return_inverse=True)
+        totals = np.bincount(places, weights)
+    return found // count, found % count, totals.astype(np.float64)
+
+
+def _most_frequent(series: pl.Series, members: Members) -> pl.Series:
+    """Ties go to the first level in text order, and to null last."""
+    coded = read_levels(series)
+    count = len(coded.texts) + 1
+    ranks = np.full(count, count - 1, np.int32)
+    ranks[sorted(range(count - 1), key=coded.texts.__getitem__)] = np.arange(count - 1)
+    codes = ranks[coded.codes[0]]
+    clusters, levels, totals = _tally(codes, count, members)
+    order = np.lexsort((-totals, clusters))
+    winners = levels[order[np.searchsorted(clusters, np.arange(members.k))]]
+    holders = np.empty(count, np.int64)
+    holders[codes] = np.arange(len(codes))
+    found = series.gather(holders[winners])
+    return found.fill_nan(None) if found.dtype.is_float() else found
+
+
+def _common_tags(feature: LevelFeature, series: pl.Series, members: Members) -> pl.Series:
+    coded = feature.read(series)
+    count = len(coded.texts) + 1
+    # Code 0 gathers all that is no tag.
+    clusters, tags, totals = _tally(np.maximum(coded.codes + 1, 0), count, members)
+    common = (tags > 0) & (2 * totals >= np.bincount(members.labels, members.weights)[clusters])
+    lists: list[list[str]] = [[] for _ in range(members.k)]
+    for cluster, tag in zip(clusters[common], tags[common], strict=True):
+        lists[cluster].append(coded.texts[tag - 1])
+    return pl.Series(lists, dtype=pl.List(pl.String))

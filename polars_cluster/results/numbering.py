@@ -1,0 +1,40 @@
+"""Cluster numbers for every method: by falling size, and among equals by the smallest row."""
+
+import numpy as np
+
+from polars_cluster.distances.content import compare_rows
+from polars_cluster.distances.table import Rows, Table
+from polars_cluster.runtime.arrays import Codes, Indices
+from polars_cluster.runtime.compilation import kernel
+from polars_cluster.runtime.scalars import item, put
+
+
+def count_members(labels: list[Codes], k: int) -> Indices:
+    sizes = np.zeros(k, np.int64)
+    for part in labels:
+        _count(part, sizes)
+    return sizes
+
+
+def rank_clusters(table: Table, labels: Codes, sizes: Indices) -> Indices:
+    """The engine's labels, in the order of the numbers that they get."""
+    if len(set(sizes.tolist())) == len(sizes):
+        return np.argsort(-sizes)
+    smallest = np.full(len(sizes), -1)
+    _find_smallest_rows(table.rows, labels, smallest)
+    numbers, codes, _ = table.take(smallest).rows
+    return np.lexsort((*codes.T[::-1], *numbers.T[::-1], -sizes))
+
+
+@kernel
+def _count(labels: Codes, sizes: Indices) -> None:
+    for row in range(labels.shape[0]):
+        put(sizes, item(labels, row), item(sizes, item(labels, row)) + 1)
+
+
+@kernel
+def _find_smallest_rows(rows: Rows, labels: Codes, smallest: Indices) -> None:
+    for row in range(labels.shape[0]):
+        rival = item(smallest, item(labels, row))
+        if rival < 0 or compare_rows(rows, row, rival) < 0.0:
+            put(smallest, item(labels, row), row)

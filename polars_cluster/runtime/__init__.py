@@ -1,0 +1,1 @@
+"""Compilation policy, vector primitives, threads, memory budget and progress."""

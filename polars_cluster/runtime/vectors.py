@@ -1,0 +1,253 @@
+"""Explicit SIMD for kernels, as LLVM vectors that lower to AVX-512, AVX2 or NEON.
+
+Float vectors support `+ - * /`, comparisons give masks, and masks support `&` and `|`. A
+scalar beside a vector is spread over its lanes. Lane counts are compile-time constants; a
+vector wider than a register simply takes several. Loads and stores check no bounds.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from polars_cluster.runtime.lowering import (
+    CPU_FEATURES,
+    I32,
+    I64,
+    Vector,
+    call_llvm,
+    constant_lanes,
+    element_pointer,
+    first_vector,
+    intrinsic,
+    load_unaligned,
+    operands,
+    shuffle,
+    spread,
+    store_unaligned,
+)
+
+# Float32 lanes in one register; a register holds half as many float64.
+LANES = 16 if "+avx512bw" in CPU_FEATURES else 8
+HAS_PAIR_PRODUCTS = "+avx2" in CPU_FEATURES
+
+
+@intrinsic
+def splat(typer: Any, scalar: Any, lanes: Any) -> Any:
+    """`scalar` in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return spread(builder, values[0], lanes.literal_value)
+
+    return Vector(scalar, lanes.literal_value)(scalar, lanes), emit
+
+
+def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    capped = builder.select(builder.icmp_signed("<", count, I64(lanes)), count, I64(lanes))
+    limit = spread(builder, builder.trunc(capped, I32), lanes)
+    return builder.icmp_signed("<", constant_lanes(range(lanes)), limit)
+
+
+@intrinsic
+def first_lanes(typer: Any, count: Any, lanes: Any) -> Any:
+    """A mask of the first `count` lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _first_lanes(builder, values[0], lanes.literal_value)
+
+    return Vector(types.boolean, lanes.literal_value)(types.int64, lanes), emit
+
+
+@intrinsic
+def load(typer: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """The `lanes` values that start at `array[index]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = element_pointer(context, builder, signature.args, values)
+        return load_unaligned(builder, pointer, context.get_value_type(signature.return_type))
+
+    return Vector(array.dtype, lanes.literal_value)(array, index, lanes), emit
+
+
+@intrinsic
+def load_first(typer: Any, array: Any, index: Any, count: Any, lanes: Any) -> Any:
+    """Like `load`, but lanes from `count` on are zero, and their memory is not touched."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        pointer = element_pointer(context, builder, signature.args, values)
+        mask = _first_lanes(builder, values[2], vector.count)
+        arguments = [builder.bitcast(pointer, vector.as_pointer()), I32(1), mask, vector(None)]
+        return call_llvm(builder, "llvm.masked.load.{}.p0", vector, arguments)
+
+    return Vector(array.dtype, lanes.literal_value)(array, index, types.int64, lanes), emit
+
+
+@intrinsic
+def store(typer: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write `vector` from `array[index]` on, rounding float64 if the array is float32."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        stored = context.get_value_type(Vector(array.dtype, vector.lanes))
+        pointer = element_pointer(context, builder, signature.args, values)
+        store_unaligned(builder, pointer, builder.fptrunc(values[2], stored))
+
+    return types.void(array, index, vector), emit
+
+
+@intrinsic
+def store_first(typer: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
+    """Like `store`, for the first `count` lanes only."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = element_pointer(context, builder, signature.args, values)
+        kind = values[3].type
+        mask = _first_lanes(builder, values[2], kind.count)
+        name = f"llvm.masked.store.v{kind.count}{kind.element.intrinsic_name}.p0"
+        arguments = [values[3], builder.bitcast(pointer, kind.as_pointer()), I32(1), mask]
+        call_llvm(builder, name, ir.VoidType(), arguments)
+
+    return types.void(array, index, types.int64, vector), emit
+
+
+@intrinsic
+def transpose(typer: Any, target: Any, index: Any, square: Any, lanes: Any) -> Any:
+    """Write the transpose of `square` (lanes, lanes) with its corner at `target[index]`."""
+    size = lanes.literal_value
+    low = [lane // 2 + size * (lane % 2) for lane in range(size)]
+    halves = [constant_lanes(low), constant_lanes([lane + size // 2 for lane in low])]
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        vector = context.get_value_type(Vector(square.dtype, size))
+        source = context.make_array(square)(context, builder, values[2]).data
+        starts = [builder.gep(source, [I32(row * size)]) for row in range(size)]
+        rows = [load_unaligned(builder, start, vector) for start in starts]
+        # Interleaving the two halves log2(size) times is a transposition.
+        for _ in range(size.bit_length() - 1):
+            rows = [
+                builder.shuffle_vector(rows[row], rows[row + size // 2], half)
+                for row in range(size // 2)
+                for half in halves
+            ]
+        pointer = element_pointer(context, builder, signature.args, values)
+        shape = context.make_array(target)(context, builder, values[0]).shape
+        for row in rows:
+            store_unaligned(builder, pointer, row)
+            pointer = builder.gep(pointer, [builder.extract_value(shape, 1)])
+
+    return types.void(target, index, square, lanes), emit
+
+
+@intrinsic
+def fma(typer: Any, left: Any, right: Any, addend: Any) -> Any:
+    """`left * right + addend`, fused where the processor can."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = operands(context, builder, signature.args, values)
+        return call_llvm(builder, "llvm.fmuladd.{}", vectors[0].type, vectors)
+
+    return first_vector((left, right, addend))(left, right, addend), emit
+
+
+@intrinsic
+def sqrt(typer: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return call_llvm(builder, "llvm.sqrt.{}", values[0].type, values)
+
+    return vector(vector), emit
+
+
+@intrinsic
+def select(typer: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = operands(context, builder, signature.args[1:], values[1:])
+        return builder.select(values[0], *vectors)
+
+    return first_vector((chosen, otherwise))(mask, chosen, otherwise), emit
+
+
+@intrinsic
+def mask_bits(typer: Any, mask: Any) -> Any:
+    """The mask as an integer, with lane 0 as the lowest bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), I64)
+
+    return types.int64(mask), emit
+
+
+def _pick(symbol: str) -> Any:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, a, b), a, b)
+
+
+def _lanewise(combine: Any) -> Any:
+    def lanewise(typer: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return combine(builder, *operands(context, builder, signature.args, values))
+
+        return first_vector((left, right))(left, right), emit
+
+    return intrinsic(lanewise)
+
+
+def _across_lanes(combine: Any) -> Any:
+    def across_lanes(typer: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            value = values[0]
+            while (half := value.type.count // 2) > 0:
+                low, high = (shuffle(builder, value, range(at, at + half)) for at in (0, half))
+                value = combine(builder, low, high)
+            return builder.extract_element(value, I32(0))
+
+        return vector.element(vector), emit
+
+    return intrinsic(across_lanes)
+
+
+# Where either side is NaN, these two give their second argument.
+minimum = _lanewise(_pick("<"))
+maximum = _lanewise(_pick(">"))
+
+total = _across_lanes(ir.IRBuilder.fadd)
+least = _across_lanes(_pick("<"))
+greatest = _across_lanes(_pick(">"))
+
+
+@intrinsic
+def to_float(typer: Any, vector: Any) -> Any:
+    """Int32 lanes as float32."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.sitofp(values[0], context.get_value_type(signature.return_type))
+
+    return Vector(types.float32, vector.lanes)(vector), emit
+
+
+@intrinsic
+def pack_pairs(typer: Any, low: Any, high: Any) -> Any:
+    """Round two float32 vectors to int16, and carry each pair in the bits of one lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        shorts = ir.VectorType(ir.IntType(16), low.lanes)
+        rounded = [call_llvm(builder, "llvm.rint.{}", value.type, [value]) for value in values]
+        order = [lane // 2 + low.lanes * (lane % 2) for lane in range(2 * low.lanes)]
+        halves = [builder.fptosi(value, shorts) for value in rounded]
+        pairs = builder.shuffle_vector(*halves, constant_lanes(order))
+        return builder.bitcast(pairs, values[0].type)
+
+    return low(low, high), emit
+
+
+@intrinsic
+def add_pair_products(typer: Any, left: Any, right: Any, sums: Any) -> Any:
+    """Int32 `sums` plus the dot product, lane by lane, of the pairs from `pack_pairs`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        count = 2 * left.lanes
+        shorts, wide = ir.VectorType(ir.IntType(16), count), ir.VectorType(I32, count)
+        pairs = operands(context, builder, signature.args[:2], values[:2])
+        products = builder.mul(*(builder.sext(builder.bitcast(v, shorts), wide) for v in pairs))
+        even, odd = (shuffle(builder, products, range(first, count, 2)) for first in (0, 1))
+        return builder.add(values[2], builder.add(even, odd))
+
+    return sums(left, right, sums), emit

@@ -1,0 +1,1 @@
+"""Measures of a clustering, from arrays to numbers."""
