@@ -1,14 +1,15 @@
 """Exact Euclidean distance from rows to centres, with levels looked up, not expanded."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from polars_cluster.distances.table import Levels, Rows, Table
+from polars_cluster.distances.table import Levels, Rows, Table, prefetch_row, rows_ahead
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices
 from polars_cluster.runtime.compilation import inlined, kernel
-from polars_cluster.runtime.scalars import item
+from polars_cluster.runtime.scalars import item, put
 from polars_cluster.runtime.threads import run_ranges
 
 # The same on every processor, so that float64 sums are taken in one order.
@@ -53,19 +54,25 @@ def price_levels(centres: Centres, levels: Levels, start: int, stop: int) -> Non
 
 
 @inlined
-def squared_distance(rows: Rows, row: int, centres: Centres, centre: int) -> float:
-    numbers, codes, _ = rows
-    width = numbers.shape[1]
+def squared_numbers_gap(numbers: Floats, one: int, others: Floats, other: int, width: int) -> float:
+    """The squared distance over the first `width` columns of `numbers[one]` and `others[other]`."""
     squares = vec.splat(0.0, EXACT_LANES)
     for at in range(0, width, EXACT_LANES):
-        values = vec.load_first(numbers, (row, at), width - at, EXACT_LANES)
-        gap = values - vec.load_first(centres.means, (centre, at), width - at, EXACT_LANES)
+        values = vec.load_first(numbers, (one, at), width - at, EXACT_LANES)
+        gap = values - vec.load_first(others, (other, at), width - at, EXACT_LANES)
         squares = vec.fma(gap, gap, squares)
+    squared: float = vec.total(squares)
+    return squared
+
+
+@inlined
+def squared_distance(rows: Rows, row: int, centres: Centres, centre: int) -> float:
+    numbers, codes, _ = rows
     mismatch = 0.0
     for slot in range(codes.shape[1]):
         mismatch += item(centres.level_costs, (centre, item(codes, (row, slot))))
-    squared: float = vec.total(squares) + (mismatch if mismatch > 0.0 else 0.0)
-    return squared
+    squared = squared_numbers_gap(numbers, row, centres.means, centre, numbers.shape[1])
+    return squared + (mismatch if mismatch > 0.0 else 0.0)
 
 
 @inlined
@@ -74,26 +81,34 @@ def squared_gap(
 ) -> float:
     """The squared distance between `means[one]` and `others[other]`."""
     width = means.shape[1] - level_weights.shape[0]
-    squared = 0.0
-    for axis in range(means.shape[1]):
-        gap = item(means, (one, axis)) - item(others, (other, axis))
-        squared += gap * gap * (1.0 if axis < width else item(level_weights, axis - width))
+    squared = squared_numbers_gap(means, one, others, other, width)
+    for level in range(level_weights.shape[0]):
+        gap = item(means, (one, width + level)) - item(others, (other, width + level))
+        squared += gap * gap * item(level_weights, level)
     return squared
 
 
 @kernel
 def _measure_own(
-    rows: Rows, centres: Centres, labels: Codes, out: Floats, start: int, stop: int
+    rows: Rows, centres: Centres, labels: Codes, root: bool, out: Floats, start: int, stop: int
 ) -> None:
+    ahead = rows_ahead(rows.numbers)
     for row in range(start, stop):
-        out[row] = squared_distance(rows, row, centres, np.int64(item(labels, row)))
+        prefetch_row(rows, row + ahead)
+        squared = squared_distance(rows, row, centres, np.int64(item(labels, row)))
+        put(out, row, math.sqrt(squared) if root else squared)
 
 
-def squared_distances_to_own(table: Table, centres: Centres, labels: Codes) -> Floats:
+def distances_to_own(table: Table, centres: Centres, labels: Codes) -> Floats:
+    """(n,): from each row to the centre that its label names, in true units."""
+    return table.in_true_units(squared_distances_to_own(table, centres, labels, root=True))
+
+
+def squared_distances_to_own(table: Table, centres: Centres, labels: Codes, *, root: bool = False) -> Floats:
     """(n,): from each row to the centre that its label names."""
     out = np.empty(len(table))
     run_ranges(
-        lambda start, stop, _: _measure_own(table.rows, centres, labels, out, start, stop),
+        lambda start, stop, _: _measure_own(table.rows, centres, labels, root, out, start, stop),
         len(table),
         len(table) * table.row_cost,
     )

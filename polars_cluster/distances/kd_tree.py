@@ -5,39 +5,45 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_cluster.runtime import vectors as vec
-from polars_cluster.runtime.arrays import Codes, Floats, Indices
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, Singles
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.scalars import item, larger, put, smaller
 
-# A node's points, its first child (the second follows; 0 for a leaf), and the axis it splits.
-START, STOP, CHILD, AXIS = range(4)
+# A node's points, and its first child (the second follows; 0 for a leaf).
+START, STOP, CHILD = range(3)
+LOW, HIGH, ORIGIN = range(3)
 # Points looked at to choose a split.
 _PROBES = 32
+_STEP = 8
 
 
 class KdTree(NamedTuple):
-    nodes: Codes  # (nodes, 4), parents before children
-    cuts: Floats  # (nodes,), where each splits its axis
-    boxes: Floats  # (nodes, 2, D), the least and the greatest coordinates; see `fit_boxes`
+    """All but the nodes is filled by `fit_tree`."""
+
+    nodes: Codes  # (nodes, 3), parents before children
+    boxes: Floats  # (nodes, 3, D): the least and greatest coordinates, and a leaf's origin
     slacks: Floats  # (nodes,), the greatest slack of a point
-    leaf_size: int  # a node with no more points than this is searched as a leaf
+    # (n, D + 1): each point as seen from its leaf's origin, times the zoom; then its squared
+    # length. So near an origin, float32 is precise however far apart the leaves are.
+    offsets: Singles
+    zoom: float
+    leaf_size: int
     depth: int
 
 
-def build_tree(points: Floats, leaf_size: int) -> tuple[KdTree, Codes]:
-    """The tree, with its boxes not yet fitted, and the order to store the points in.
+def build_tree(points: Floats, leaf_size: int, zoom: float) -> tuple[KdTree, Codes]:
+    """The tree, not yet fitted, and the order to store the points in.
 
     Splitting at the mean of the most varied axis takes one pass, and keeps equal values,
     such as those of a level, on one side.
     """
     order = np.arange(len(points), dtype=np.int32)
-    nodes, cuts = np.empty((2 * len(points), 4), np.int32), np.empty(2 * len(points))
+    nodes = np.empty((2 * len(points), 3), np.int32)
     pending = np.empty((len(points) + 1, 2), np.int32)
-    count, depth = _split(points, leaf_size, order, np.empty_like(order), nodes, cuts, pending)
-    boxes = np.empty((count, 2, points.shape[1]))
-    tree = KdTree(
-        nodes[:count].copy(), cuts[:count].copy(), boxes, np.empty(count), leaf_size, depth
-    )
+    count, depth = _split(points, leaf_size, order, np.empty_like(order), nodes, pending)
+    boxes = np.empty((count, 3, points.shape[1]))
+    offsets = np.empty((len(points), points.shape[1] + 1), np.float32)
+    tree = KdTree(nodes[:count].copy(), boxes, np.empty(count), offsets, zoom, leaf_size, depth)
     return tree, order
 
 
@@ -53,7 +59,6 @@ def _split(
     order: Codes,
     spare: Codes,
     nodes: Codes,
-    cuts: Floats,
     pending: Codes,
 ) -> tuple[int, int]:
     nodes[0, START], nodes[0, STOP] = 0, order.shape[0]
@@ -95,8 +100,6 @@ def _split(
             middle = (np.int64(start) + stop) // 2
 
         put(nodes, (node, CHILD), count)
-        put(nodes, (node, AXIS), axis)
-        put(cuts, node, cut)
         for side in range(2):
             put(nodes, (count, START), middle if side else start)
             put(nodes, (count, STOP), stop if side else middle)
@@ -107,44 +110,69 @@ def _split(
 
 
 @kernel
-def fit_boxes(tree: KdTree, points: Floats, slacks: Floats) -> None:
-    """Overwrite each node's box and slack from its points and theirs."""
-    nodes, boxes = tree.nodes, tree.boxes
-    for node in range(nodes.shape[0] - 1, -1, -1):
+def fit_tree(tree: KdTree, points: Floats, slacks: Floats) -> None:
+    """Fit boxes, slacks and offsets to the points. A node that has become small turns leaf."""
+    nodes, boxes, width = tree.nodes, tree.boxes, points.shape[1]
+    for node in range(nodes.shape[0]):
         child = item(nodes, (node, CHILD))
-        if child:
-            put(tree.slacks, node, larger(item(tree.slacks, child), item(tree.slacks, child + 1)))
-            for axis in range(points.shape[1]):
-                low = smaller(item(boxes, (child, 0, axis)), item(boxes, (child + 1, 0, axis)))
-                high = larger(item(boxes, (child, 1, axis)), item(boxes, (child + 1, 1, axis)))
-                put(boxes, (node, 0, axis), low)
-                put(boxes, (node, 1, axis), high)
-            continue
+        if child and item(nodes, (node, STOP)) - item(nodes, (node, START)) <= tree.leaf_size:
+            put(nodes, (node, CHILD), 0)
+            for orphan in range(child, child + 2):
+                put(nodes, (orphan, STOP), item(nodes, (orphan, START)))
+    for node in range(nodes.shape[0] - 1, -1, -1):
         start, stop = item(nodes, (node, START)), item(nodes, (node, STOP))
-        slack = 0.0
-        for point in range(start, stop):
+        child = item(nodes, (node, CHILD))
+        for at in range(0, width, _STEP):
+            lows, highs = vec.splat(np.inf, _STEP), vec.splat(-np.inf, _STEP)
+            if child:
+                for part in range(child, child + 2):
+                    low = vec.load_first(boxes, (part, LOW, at), width - at, _STEP)
+                    high = vec.load_first(boxes, (part, HIGH, at), width - at, _STEP)
+                    lows, highs = vec.minimum(low, lows), vec.maximum(high, highs)
+            else:
+                origin = lows
+                for point in range(start, stop):
+                    origin = vec.load_first(points, (point, at), width - at, _STEP)
+                    lows, highs = vec.minimum(origin, lows), vec.maximum(origin, highs)
+                vec.store_first(boxes, (node, ORIGIN, at), width - at, origin)
+            vec.store_first(boxes, (node, LOW, at), width - at, lows)
+            vec.store_first(boxes, (node, HIGH, at), width - at, highs)
+        slack = larger(item(tree.slacks, child), item(tree.slacks, child + 1)) if child else 0.0
+        for point in range(start, start if child else stop):
             slack = larger(item(slacks, point), slack)
+            _set_offsets(tree, points, point, node)
         put(tree.slacks, node, slack)
-        for at in range(0, points.shape[1], 8):
-            left = points.shape[1] - at
-            lows, highs = vec.splat(np.inf, 8), vec.splat(-np.inf, 8)
-            for point in range(start, stop):
-                lanes = vec.load_first(points, (point, at), left, 8)
-                lows, highs = vec.minimum(lanes, lows), vec.maximum(lanes, highs)
-            vec.store_first(boxes, (node, 0, at), left, lows)
-            vec.store_first(boxes, (node, 1, at), left, highs)
 
 
 @inlined
-def widen_boxes(tree: KdTree, points: Floats, point: int) -> None:
-    """Let the boxes that hold a point's place take in where it has moved to."""
-    node = 0
+def follow_move(tree: KdTree, points: Floats, point: int) -> None:
+    """Widen the boxes that hold a point's place to where it has moved, and renew its offsets."""
+    node, boxes = 0, tree.boxes
     while True:
         for axis in range(points.shape[1]):
             value = item(points, (point, axis))
-            put(tree.boxes, (node, 0, axis), smaller(value, item(tree.boxes, (node, 0, axis))))
-            put(tree.boxes, (node, 1, axis), larger(value, item(tree.boxes, (node, 1, axis))))
+            put(boxes, (node, LOW, axis), smaller(value, item(boxes, (node, LOW, axis))))
+            put(boxes, (node, HIGH, axis), larger(value, item(boxes, (node, HIGH, axis))))
         child = item(tree.nodes, (node, CHILD))
         if not child:
-            return
+            break
         node = child + (point >= item(tree.nodes, (child, STOP)))
+    _set_offsets(tree, points, point, np.int64(node))
+
+
+@inlined
+def hide_point(tree: KdTree, point: int) -> None:
+    """Let searches pass over a point cheaply."""
+    put(tree.offsets, (point, tree.offsets.shape[1] - 1), np.inf)
+
+
+@inlined
+def _set_offsets(tree: KdTree, points: Floats, point: int, leaf: int) -> None:
+    width = points.shape[1]
+    squares = vec.splat(0.0, _STEP)
+    for at in range(0, width, _STEP):
+        origin = vec.load_first(tree.boxes, (leaf, ORIGIN, at), width - at, _STEP)
+        offset = (vec.load_first(points, (point, at), width - at, _STEP) - origin) * tree.zoom
+        squares = vec.fma(offset, offset, squares)
+        vec.store_first(tree.offsets, (point, at), width - at, vec.to_float32(offset))
+    put(tree.offsets, (point, width), vec.total(squares))

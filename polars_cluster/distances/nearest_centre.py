@@ -180,8 +180,8 @@ def nearest_in_tile(
                 f = vec.add_pair_products(pairs, item(values, (group, word, at + 1)), f)
                 g = vec.add_pair_products(pairs, item(values, (group, word, at + 2)), g)
                 h = vec.add_pair_products(pairs, item(values, (group, word, at + 3)), h)
-            a, b = vec.to_float(e) * length, vec.to_float(f) * length
-            c, d = vec.to_float(g) * length, vec.to_float(h) * length
+            a, b = vec.to_float32(e) * length, vec.to_float32(f) * length
+            c, d = vec.to_float32(g) * length, vec.to_float32(h) * length
         else:
             for word in range(words):
                 numbers = vec.load(tiles, (tile, word, 0), TILE)

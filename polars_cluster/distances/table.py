@@ -81,3 +81,9 @@ def weight_of(rows: Rows, row: int) -> float:
 def prefetch_row(rows: Rows, row: int) -> None:
     for at in range(0, rows.numbers.shape[1], 8):
         prefetch(rows.numbers, (row, at))
+
+
+@inlined
+def rows_ahead(numbers: Floats) -> int:
+    """How far ahead a scan should prefetch; the processor alone lags behind masked loads."""
+    return 1 + 512 // (numbers.shape[1] + 1)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_cluster.distances.table import Table
+from polars_cluster.distances.table import Table, rows_ahead
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Floats, Singles, aligned_empty, round_up
 from polars_cluster.runtime.compilation import kernel
-from polars_cluster.runtime.scalars import smaller
+from polars_cluster.runtime.scalars import larger, prefetch, smaller
 from polars_cluster.runtime.threads import run_ranges
 from polars_cluster.runtime.vectors import LANES
 
@@ -24,7 +24,7 @@ PACKED_LENGTH = 32000.0
 # Added to each squared length, so that none is zero or made of underflow.
 _LEAST_SQUARE = 1e-33
 # Narrower tables gain little, and in wider ones the rounding would leave every call in doubt.
-_PACKED_WIDTHS = range(12, 16384) if vec.HAS_PAIR_PRODUCTS else range(0)
+_PACKED_WIDTHS = range(6, 16384) if vec.HAS_PAIR_PRODUCTS else range(0)
 
 
 class Viewpoint(NamedTuple):
@@ -71,7 +71,8 @@ def empty_tiles(count: int, width: int, viewpoint: Viewpoint) -> Singles:
 
 def staging(viewpoint: Viewpoint) -> tuple[Singles, Singles]:
     """One thread's scratch space for `fill_tiles`."""
-    return np.empty((LANES, LANES), np.float32), np.empty((len(viewpoint.origin), TILE), np.float32)
+    square = aligned_empty((LANES, LANES), np.float32)
+    return square, aligned_empty((len(viewpoint.origin), TILE), np.float32)
 
 
 @kernel
@@ -88,14 +89,17 @@ def fill_tiles(
     """Overwrite tiles `start` to `stop` from the first `width` columns of `numbers`."""
     origin, zoom, packed = viewpoint
     words, last = tiles.shape[1] - 1, numbers.shape[0] - 1
+    ahead = larger(rows_ahead(numbers), LANES)
     for tile in range(start, stop):
         for corner in range(0, TILE, LANES):
             for at in range(0, width, LANES):
                 middle = vec.load(origin, at, LANES)
                 for lane in range(LANES):
                     row = smaller(tile * TILE + corner + lane, last)
+                    for line in range(0, smaller(LANES, width - at), 8):
+                        prefetch(numbers, (row + ahead, at + line))
                     values = vec.load_first(numbers, (row, at), width - at, LANES)
-                    vec.store(square, (lane, 0), (values - middle) * zoom)
+                    vec.store(square, (lane, 0), vec.to_float32((values - middle) * zoom))
                 vec.transpose(staged, (at, corner), square, LANES)
         squares = vec.splat(np.float32(_LEAST_SQUARE), TILE)
         for axis in range(width):

@@ -14,6 +14,7 @@ from polars_cluster.runtime.scalars import byte_at, item, put, stir, word_at
 NULL = -1
 # A visit costs microseconds, so polars first joins chunks that average fewer rows than this.
 _SHORT_CHUNK = 4096
+_STORED = {pl.Float64(): "f8", pl.Float32(): "f4", pl.Int64(): "i8", pl.Int32(): "i4"}
 _INLINE_BYTES = 12
 _LOW_HALF = np.uint64(0xFFFFFFFF)
 # What is kept of each text seen: its view's first word, the second or else its address, its row.
@@ -22,11 +23,11 @@ _HEAD, _TAIL, _ROW = range(3)
 
 def read_floats(series: pl.Series) -> Floats:
     """Contiguous float64 values, NaN for null: the buffer itself where it is just that."""
-    if series.dtype not in (pl.Float64, pl.Float32, pl.Int64, pl.Int32):
+    if series.dtype not in _STORED:
         series = series.cast(pl.Float64)
-    if series.dtype == pl.Float64 and series.n_chunks() == 1 and not series.null_count():
-        return series.to_numpy()
-    stored = np.dtype(str(series.dtype).lower())
+    if series.n_chunks() == 1 and not series.null_count():
+        return series.to_numpy().astype(np.float64, copy=False)
+    stored = np.dtype(_STORED[series.dtype])
     out = np.empty(len(series))
     for start, chunk in _chunks(series):
         validity, values = chunk.buffers()
@@ -61,7 +62,7 @@ def number_texts(series: pl.Series, most: int) -> tuple[Codes, list[str]] | None
         )
         if count > most:
             return None
-    return codes, series.gather(seen[:count, _ROW].astype(np.int64)).to_list()
+    return codes, series[seen[:count, _ROW].astype(np.uint32)].to_list()
 
 
 def _chunks(series: pl.Series) -> Iterator[tuple[int, Any]]:

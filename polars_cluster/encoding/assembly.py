@@ -13,7 +13,7 @@ from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, aligned_empty
 from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.memory import require_memory
-from polars_cluster.runtime.scalars import floats_at, item, smaller
+from polars_cluster.runtime.scalars import floats_at, item, prefetch, smaller
 from polars_cluster.runtime.threads import map_items, run_ranges
 
 _FLOOR, _CEILING, _MEAN, _ANCHOR, _DIVISOR, _FACTOR = range(6)
@@ -96,7 +96,8 @@ class Layout:
         out = aligned_empty((count, len(columns)), np.float64)
 
         def fill(start: int, stop: int, worker: int) -> None:
-            _scale_into_rows(addresses, self._steps, np.empty((_SIDE, _SIDE)), out, start, stop)
+            square = aligned_empty((_SIDE, _SIDE), np.float64)
+            _scale_into_rows(addresses, self._steps, square, out, start, stop)
 
         if columns:
             run_ranges(fill, count, out.size)
@@ -138,7 +139,9 @@ def _scale_into_rows(
         for left in range(0, width, _SIDE):
             for top in range(block, smaller(block + _BLOCK_ROWS, stop), _SIDE):
                 for axis in range(left, smaller(left + _SIDE, width)):
-                    raw = vec.load_first(floats_at(item(addresses, axis)), top, stop - top, _SIDE)
+                    column = floats_at(item(addresses, axis))
+                    prefetch(column, top + _BLOCK_ROWS // 4)
+                    raw = vec.load_first(column, top, stop - top, _SIDE)
                     value = vec.select(raw == raw, raw, item(steps, (axis, _MEAN)))
                     value = vec.maximum(value, item(steps, (axis, _FLOOR)))
                     value = vec.minimum(value, item(steps, (axis, _CEILING)))

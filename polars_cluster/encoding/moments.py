@@ -12,6 +12,7 @@ import numpy as np
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Floats, read_only
 from polars_cluster.runtime.compilation import inlined, kernel
+from polars_cluster.runtime.scalars import prefetch
 
 _LANES = 8
 
@@ -61,6 +62,9 @@ def _shrinker(size: float) -> float:
 @inlined
 def _next_values(values: Floats, at: int) -> Any:
     left = values.shape[0] - at
+    prefetch(values, at + 512)
+    if left >= _LANES:
+        return vec.load(values, at, _LANES)
     lanes = vec.load_first(values, at, left, _LANES)
     return vec.select(vec.first_lanes(left, _LANES), lanes, np.nan)
 

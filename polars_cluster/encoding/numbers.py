@@ -38,10 +38,16 @@ def ticks_per_unit(dtype: pl.DataType) -> int:
     return _PER_SECOND["ns"] if dtype == pl.Time else 1
 
 
+def _ticks(series: pl.Series) -> pl.Series:
+    # `to_physical` runs a query even where it has nothing to do.
+    dtype = series.dtype
+    return series.to_physical() if dtype.is_temporal() or dtype.is_decimal() else series
+
+
 def origin_of(series: pl.Series) -> int:
     """A whole number to subtract first, where float64 could not tell the values apart."""
-    ticks = series.to_physical()
-    if ticks.dtype not in (pl.Int64, pl.UInt64, pl.Int128, pl.UInt128):
+    ticks = _ticks(series)
+    if not isinstance(ticks.dtype, pl.Int64 | pl.UInt64 | pl.Int128 | pl.UInt128):
         return 0
     low, high = ticks.min(), ticks.max()
     if not (isinstance(low, int) and isinstance(high, int)):
@@ -54,7 +60,7 @@ def origin_of(series: pl.Series) -> int:
 
 def read_numbers(series: pl.Series, origin: int = 0) -> Floats:
     """(n,): each value less `origin`, NaN where missing."""
-    ticks, per_unit = series.to_physical(), ticks_per_unit(series.dtype)
+    ticks, per_unit = _ticks(series), ticks_per_unit(series.dtype)
     values = read_floats(ticks)
     if origin:
         start = origin * per_unit

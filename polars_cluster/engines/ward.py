@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_cluster.distances.kd_tree import KdTree, build_tree, drop_points, fit_boxes, widen_boxes
+from polars_cluster.distances.kd_tree import KdTree, build_tree, drop_points, fit_tree, hide_point, follow_move
 from polars_cluster.distances.nearest_point import (
     Nearest,
     Packet,
@@ -24,6 +24,7 @@ from polars_cluster.distances.nearest_point import (
 )
 from polars_cluster.distances.points import DENSE_LEVELS, Points, blend_tails, points_of
 from polars_cluster.distances.table import Table
+from polars_cluster.distances.tiles import viewpoint_of
 from polars_cluster.runtime.arrays import Bytes, Codes, Floats, Indices
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.memory import require_memory
@@ -64,45 +65,44 @@ def ward(table: Table, progress: Progress) -> Merges:
         Nearest(np.full(n, _STALE, np.int32), np.empty(n)),
     )
     merges = Merges(np.empty((n - 1, 2), np.int64), np.empty(n - 1))
+    zoom, stalled = viewpoint_of(table).zoom, False
     progress.stage("Ward linkage", n - 1)
     while len(clusters.weights) > 1:
         dense = clusters.targets.points.dense
-        tree, order = build_tree(dense, leaf_size_for(dense.shape[1]))
+        tree, order = build_tree(dense, leaf_size_for(dense.shape[1]), zoom)
         clusters = _take(clusters, order)
         # Merged centroids drift out of their cells, and in the end a fresh tree pays.
         while len(clusters.weights) > max(len(order) // 4, 1):
-            _merge_some(tree, clusters, merges, progress)
+            fit_tree(tree, clusters.targets.points.dense, clusters.targets.slacks)
+            if stalled:
+                _run_chain(tree, clusters, merges, progress)
+            stalled = not stalled and _run_round(tree, clusters, merges, progress)
             kept = clusters.weights > 0
             drop_points(tree, np.append(0, np.cumsum(kept)))
             clusters = _take(clusters, np.flatnonzero(kept).astype(np.int32))
     return merges
 
 
-def _merge_some(tree: KdTree, clusters: _Clusters, merges: Merges, progress: Progress) -> None:
-    targets, _, nearest = clusters
-    count = len(clusters.weights)
-    fit_boxes(tree, targets.points.dense, targets.slacks)
+def _run_round(tree: KdTree, clusters: _Clusters, merges: Merges, progress: Progress) -> bool:
+    """Merge every mutual pair. Says whether they were too few for rounds to pay."""
+    targets, weights, nearest = clusters
     stale = np.flatnonzero(nearest.places == _STALE).astype(np.int32)
     find_nearest(tree, targets, stale, nearest, progress)
-    done = len(merges.costs) + 1 - count
-    pairs = _merge_mutual_pairs(clusters, merges, done)
+    pairs = _merge_mutual_pairs(clusters, merges, len(merges.costs) + 1 - len(weights))
     progress.advance(pairs)
-    if count > _FEW and pairs < max(len(stale) / 40, count / 200):
-        _run_chain(tree, clusters, merges, done + pairs, count // 8, progress)
-        nearest.places.fill(_STALE)
-    elif not pairs:
+    if not pairs:
         # Old neighbours that tie with new clusters can point in a circle; fresh ones cannot.
         nearest.places.fill(_STALE)
+    return len(weights) > _FEW and pairs < max(len(stale) / 40, len(weights) / 200)
 
 
-def _run_chain(
-    tree: KdTree, clusters: _Clusters, merges: Merges, done: int, wanted: int, progress: Progress
-) -> None:
-    fit_boxes(tree, clusters.targets.points.dense, clusters.targets.slacks)
+def _run_chain(tree: KdTree, clusters: _Clusters, merges: Merges, progress: Progress) -> None:
+    """Merge an eighth of the clusters, one pair at a time."""
     room = len(clusters.weights)
+    done = len(merges.costs) + 1 - room
     chain = Nearest(np.empty(room, np.int32), np.empty(room))
     chained = np.zeros(room, np.uint8)
-    packet, goal, length = empty_packet(tree), done + wanted, 0
+    packet, goal, length = empty_packet(tree), done + room // 8, 0
     searches = 1 + int(2e8 / packet_cost(clusters.targets))
     while done < goal:
         before = done
@@ -110,6 +110,7 @@ def _run_chain(
             tree, clusters, merges, packet, chain, chained, length, done, goal, searches
         )
         progress.advance(done - before)
+    clusters.nearest.places.fill(_STALE)
 
 
 def _take(clusters: _Clusters, places: Codes) -> _Clusters:
@@ -152,7 +153,7 @@ def _merge(
     put(weights, one, weight)
     put(slacks, one, 1.0 / weight)
     put(weights, other, 0.0)
-    put(dense, (other, 0), np.nan)
+    put(dense, (other, 0), np.inf)
     return one
 
 
@@ -213,6 +214,7 @@ def _follow_chain(
             other = np.int64(item(chain.places, length - 2))
             merged = _merge(clusters, merges, done, last, other, link)
             put(chained, merged, 0)
-            widen_boxes(tree, clusters.targets.points.dense, merged)
+            follow_move(tree, clusters.targets.points.dense, merged)
+            hide_point(tree, last + other - merged)
             done, length = done + 1, length - 2
     return done, length

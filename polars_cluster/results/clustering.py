@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from polars_cluster.distances.centres import (
     Centres,
     centres_at,
+    distances_to_own,
     squared_distances_to_all,
     squared_distances_to_own,
 )
 from polars_cluster.encoding.encoder import Encoded
 from polars_cluster.results.centers import Members, typical_values
-from polars_cluster.results.numbering import count_members, rank_clusters
+from polars_cluster.results.numbering import count_members, rank_clusters, renumber
 from polars_cluster.results.result import Result, counted
 from polars_cluster.runtime.arrays import Codes, Floats, Indices
 from polars_cluster.runtime.memory import require_memory
@@ -77,7 +78,7 @@ class Clustering(Result):
         parts = []
         for table, _ in self._encoded.placed_tables():
             squares = squared_distances_to_all(table, self._centres)
-            parts.append(self._to_distances(squares, out=squares))
+            parts.append(table.in_true_units(np.sqrt(squares, out=squares)))
         return self._with_ids(
             {
                 f"{self._name}_distance_{number}": self._per_row([part[cluster] for part in parts])
@@ -105,8 +106,7 @@ class Clustering(Result):
 
     @cached_property
     def _numbered(self) -> list[Codes]:
-        numbers = np.argsort(self._ranking).astype(np.int32)
-        return [numbers.take(labels) for labels in self._assigned]
+        return [renumber(labels, self._ranking) for labels in self._assigned]
 
     @cached_property
     def _centres(self) -> Centres:
@@ -116,16 +116,11 @@ class Clustering(Result):
         )
 
     @cached_property
-    def _squares(self) -> list[Floats]:
-        tables = (table for table, _ in self._encoded.placed_tables())
-        return [
-            squared_distances_to_own(table, self._centres, labels)
-            for table, labels in zip(tables, self._assigned, strict=True)
-        ]
-
-    @cached_property
     def _label_columns(self) -> dict[str, pl.Series]:
-        distances = [self._to_distances(squares) for squares in self._squares]
+        distances = [
+            distances_to_own(table, self._centres, labels)
+            for (table, _), labels in zip(self._encoded.placed_tables(), self._assigned, strict=True)
+        ]
         return {
             self._name: self._per_row(self._numbered),
             f"{self._name}_distance": self._per_row(distances),
@@ -157,8 +152,9 @@ class Clustering(Result):
 
     def _measures(self) -> Mapping[str, object]:
         table = self._encoded.table
-        squares = float((self._squares[0] * table.row_weights()).sum())
-        return {"k": self._k, "objective": squares * table.unit * table.unit}
+        squares = squared_distances_to_own(table, self._centres, self._assigned[0])
+        objective = float((squares * table.row_weights()).sum()) * table.unit * table.unit
+        return {"k": self._k, "objective": objective}
 
     def _importance(self) -> Mapping[str, float]:
         if not (total := self._between_squares.sum()):
@@ -169,10 +165,6 @@ class Clustering(Result):
         ):
             shares[owner] += squares / total
         return shares
-
-    def _to_distances(self, squares: Floats, out: Floats | None = None) -> Floats:
-        distances = np.sqrt(squares, out=out)
-        return self._encoded.table.in_true_units(distances)
 
     def _per_row(self, parts: Sequence[NDArray[Any]]) -> pl.Series:
         """The values of each placed table, at their rows of the input; null elsewhere."""

@@ -26,6 +26,18 @@ def rank_clusters(table: Table, labels: Codes, sizes: Indices) -> Indices:
     return np.lexsort((*codes.T[::-1], *numbers.T[::-1], -sizes))
 
 
+def renumber(labels: Codes, ranking: Indices) -> Codes:
+    numbered = np.empty_like(labels)
+    _look_up(labels, np.argsort(ranking), numbered)
+    return numbered
+
+
+@kernel
+def _look_up(labels: Codes, numbers: Indices, numbered: Codes) -> None:
+    for row in range(labels.shape[0]):
+        put(numbered, row, item(numbers, item(labels, row)))
+
+
 @kernel
 def _count(labels: Codes, sizes: Indices) -> None:
     for row in range(labels.shape[0]):

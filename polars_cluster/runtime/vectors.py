@@ -85,14 +85,13 @@ def load_first(typer: Any, array: Any, index: Any, count: Any, lanes: Any) -> An
 
 @intrinsic
 def store(typer: Any, array: Any, index: Any, vector: Any) -> Any:
-    """Write `vector` from `array[index]` on, rounding float64 if the array is float32."""
+    """Write `vector` from `array[index]` on."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        stored = context.get_value_type(Vector(array.dtype, vector.lanes))
         pointer = element_pointer(context, builder, signature.args, values)
-        store_unaligned(builder, pointer, builder.fptrunc(values[2], stored))
+        store_unaligned(builder, pointer, values[2])
 
-    return types.void(array, index, vector), emit
+    return types.void(array, index, Vector(array.dtype, vector.lanes)), emit
 
 
 @intrinsic
@@ -107,7 +106,7 @@ def store_first(typer: Any, array: Any, index: Any, count: Any, vector: Any) -> 
         arguments = [values[3], builder.bitcast(pointer, kind.as_pointer()), I32(1), mask]
         call_llvm(builder, name, ir.VoidType(), arguments)
 
-    return types.void(array, index, types.int64, vector), emit
+    return types.void(array, index, types.int64, Vector(array.dtype, vector.lanes)), emit
 
 
 @intrinsic
@@ -214,11 +213,12 @@ greatest = _across_lanes(_pick(">"))
 
 
 @intrinsic
-def to_float(typer: Any, vector: Any) -> Any:
-    """Int32 lanes as float32."""
+def to_float32(typer: Any, vector: Any) -> Any:
+    """From int32 or float64."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.sitofp(values[0], context.get_value_type(signature.return_type))
+        convert = builder.sitofp if vector.element == types.int32 else builder.fptrunc
+        return convert(values[0], context.get_value_type(signature.return_type))
 
     return Vector(types.float32, vector.lanes)(vector), emit
 
