@@ -91,7 +91,7 @@ def main():
     names = [name for name in CASES if any(word in name for word in arguments.words or [""])]
     if not names:
         parser.error(f"no such case; choose from {', '.join(CASES)}")
-    print("| Case | Ours, s | Fastest peer | Peer, s | Ratio | Target | Peak MB, ours / peer | Answers |")
+    print("| Case | Ours, s | Fastest peer | Peer, s | Ratio | Target | Peak MB | Answers |")
     print("|---" * 8 + "|")
     agreed = True
     for name in names:

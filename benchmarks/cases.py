@@ -51,7 +51,10 @@ def lloyd(rows, columns, k):
     def check(answers):
         scores = {name: adjusted_rand_score(answers[OURS], got) for name, got in answers.items()}
         exact, worst = scores["scikit-learn float64"], min(scores.values())
-        return exact == 1 and worst > 0.9, f"adjusted Rand {exact:.6f} with float64, least {worst:.4f}"
+        return (
+            exact == 1 and worst > 0.9,
+            f"adjusted Rand {exact:.6f} with float64, least {worst:.4f}",
+        )
 
     return Race({OURS: ours, **peers.lloyd_peers(frame, k, 20)}, check)
 
@@ -82,7 +85,8 @@ def mixed_kmeans(rows, k):
         "scikit-learn": partial(peers.sklearn_pipeline, frame, k),
     }
     return Race(
-        contenders, lambda got: compare_squares(got[OURS], got["scikit-learn"], "its one start", 1e-4)
+        contenders,
+        lambda got: compare_squares(got[OURS], got["scikit-learn"], "its one start", 1e-4),
     )
 
 
@@ -118,7 +122,9 @@ def ward_growth(rows, columns):
 
 
 def new_process(compiled):
-    setup = "import polars as pl; f = pl.DataFrame({'x': [1., 2, 3, 11, 12], 'y': [2., 1, 2, 9, 8]});"
+    setup = (
+        "import polars as pl; f = pl.DataFrame({'x': [1., 2, 3, 11, 12], 'y': [2., 1, 2, 9, 8]});"
+    )
     scripts = {
         OURS: "import polars_cluster; labels = f.cluster.kmeans(2).labels['cluster']",
         "scikit-learn": "from sklearn.cluster import KMeans;"

@@ -9,7 +9,7 @@ from polars_cluster.distances.table import Levels, Rows, Table, prefetch_row, ro
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices
 from polars_cluster.runtime.compilation import inlined, kernel
-from polars_cluster.runtime.scalars import item, put
+from polars_cluster.runtime.scalars import as_index, item, put
 from polars_cluster.runtime.threads import run_ranges
 
 # The same on every processor, so that float64 sums are taken in one order.
@@ -95,7 +95,7 @@ def _measure_own(
     ahead = rows_ahead(rows.numbers)
     for row in range(start, stop):
         prefetch_row(rows, row + ahead)
-        squared = squared_distance(rows, row, centres, np.int64(item(labels, row)))
+        squared = squared_distance(rows, row, centres, as_index(item(labels, row)))
         put(out, row, math.sqrt(squared) if root else squared)
 
 
@@ -104,7 +104,9 @@ def distances_to_own(table: Table, centres: Centres, labels: Codes) -> Floats:
     return table.in_true_units(squared_distances_to_own(table, centres, labels, root=True))
 
 
-def squared_distances_to_own(table: Table, centres: Centres, labels: Codes, *, root: bool = False) -> Floats:
+def squared_distances_to_own(
+    table: Table, centres: Centres, labels: Codes, *, root: bool = False
+) -> Floats:
     """(n,): from each row to the centre that its label names."""
     out = np.empty(len(table))
     run_ranges(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polars_cluster.distances.table import Rows, Table
-from polars_cluster.runtime.arrays import Floats, Indices, Mask, Words
+from polars_cluster.runtime.arrays import Floats, Indices, Mask, Words, sum_by
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.scalars import float_bits, item, put, stir
 from polars_cluster.runtime.threads import run_ranges
@@ -26,9 +26,13 @@ class DistinctRows:
     firsts: Indices  # (m,), one row for each content, in content order
     groups: Indices  # (n,), each row's position in `firsts`
 
+    def totals(self, values: Floats) -> Floats:
+        """(m,): the sum of the values over each content's copies."""
+        return sum_by(self.groups, values)
+
     def collapse(self, table: Table) -> Table:
         """One row for each content, with the weight of all its copies."""
-        return table.take(self.firsts, np.bincount(self.groups, table.row_weights()))
+        return table.take(self.firsts, self.totals(table.row_weights()))
 
 
 def content_keys(table: Table) -> Words:

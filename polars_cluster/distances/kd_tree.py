@@ -7,7 +7,7 @@ import numpy as np
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, Singles
 from polars_cluster.runtime.compilation import inlined, kernel
-from polars_cluster.runtime.scalars import item, larger, put, smaller
+from polars_cluster.runtime.scalars import as_index, item, larger, put, smaller
 
 # A node's points, and its first child (the second follows; 0 for a leaf).
 START, STOP, CHILD = range(3)
@@ -86,7 +86,7 @@ def _split(
             if variation > widest:
                 widest, axis, cut = variation, candidate, anchor + total / probes
 
-        middle, above = np.int64(start), 0
+        middle, above = as_index(start), 0
         for at in range(start, stop):
             point = item(order, at)
             below = item(points, (point, axis)) < cut
@@ -97,7 +97,7 @@ def _split(
         for at in range(above):
             put(order, middle + at, item(spare, at))
         if above == 0 or middle == start:
-            middle = (np.int64(start) + stop) // 2
+            middle = (as_index(start) + stop) // 2
 
         put(nodes, (node, CHILD), count)
         for side in range(2):
@@ -157,7 +157,7 @@ def follow_move(tree: KdTree, points: Floats, point: int) -> None:
         if not child:
             break
         node = child + (point >= item(tree.nodes, (child, STOP)))
-    _set_offsets(tree, points, point, np.int64(node))
+    _set_offsets(tree, points, point, as_index(node))
 
 
 @inlined

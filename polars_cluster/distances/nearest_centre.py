@@ -23,7 +23,7 @@ from polars_cluster.distances.tiles import (
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Singles, aligned_empty, round_up
 from polars_cluster.runtime.compilation import inlined, kernel
-from polars_cluster.runtime.scalars import item, larger, lowest_bit, put, smaller
+from polars_cluster.runtime.scalars import as_index, item, larger, lowest_bit, put, smaller
 from polars_cluster.runtime.threads import run_ranges
 from polars_cluster.runtime.vectors import LANES
 
@@ -58,7 +58,7 @@ class Screen:
         self._viewpoint = viewpoint = tiles.viewpoint
         self._width, self._k = table.width, k
         self._staging = staging(viewpoint)
-        slots = table.rows.codes.shape[1]
+        slots = table.slots
         level_terms = 2 * slots * table.levels.weights.max(initial=0.0) * viewpoint.zoom**2
         self.arrays = ScreenArrays(
             empty_tiles(k, table.width, viewpoint),
@@ -231,7 +231,7 @@ def _decide_exactly(
     while doubtful:
         lane = lowest_bit(doubtful)
         doubtful &= doubtful - 1
-        row = np.int64(item(members, lane))
+        row = as_index(item(members, lane))
         prefetch_row(rows, row)
         ceiling = item(lanes.margins, lane)
         nearest = np.inf

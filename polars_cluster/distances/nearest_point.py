@@ -9,16 +9,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polars_cluster.distances.kd_tree import CHILD, HIGH, LOW, ORIGIN, START, STOP, KdTree, build_tree, fit_tree
+from polars_cluster.distances.centres import squared_numbers_gap
+from polars_cluster.distances.kd_tree import (
+    CHILD,
+    HIGH,
+    LOW,
+    ORIGIN,
+    START,
+    STOP,
+    KdTree,
+    build_tree,
+    fit_tree,
+)
 from polars_cluster.distances.points import Points, points_of, squared_tail_gap
 from polars_cluster.distances.table import Table
 from polars_cluster.distances.tiles import viewpoint_of
-from polars_cluster.distances.centres import squared_numbers_gap
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, Singles, aligned_empty
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.progress import Progress
-from polars_cluster.runtime.scalars import count_bits, item, lowest_bit, put, smaller
+from polars_cluster.runtime.scalars import as_index, count_bits, item, lowest_bit, put, smaller
 from polars_cluster.runtime.threads import run_ranges
 from polars_cluster.runtime.vectors import LANES
 
@@ -69,7 +79,7 @@ def empty_packet(tree: KdTree) -> Packet:
 def packet_cost(targets: Targets) -> float:
     """Rough nanoseconds for a packet that can rule out nothing."""
     dense, _, tails = targets.points
-    return len(dense) * (1 + 0.3 * dense.shape[1] + 50 * bool(len(tails.levels)))
+    return len(dense) * (1 + 0.3 * int(dense.shape[1]) + 50 * bool(len(tails.levels)))
 
 
 def find_nearest(
@@ -132,7 +142,7 @@ def search_packets(
         waiting = 1
         while waiting:
             waiting -= 1
-            node = np.int64(item(packet.stack, waiting))
+            node = as_index(item(packet.stack, waiting))
             gaps = vec.load(packet.gaps, (waiting, 0), PACKET)
             wanting = _within(gaps, packet.reach, item(tree.slacks, node)) & (1 << count) - 1
             child = item(nodes, (node, CHILD))
@@ -172,7 +182,9 @@ def _search_leaf(
     offsets, slopes, width = tree.offsets, packet.slopes, packet.slopes.shape[0]
     zero = norm = vec.splat(np.float32(0.0), PACKET)
     for axis in range(width):
-        offset = vec.load(packet.queries, (axis, 0), PACKET) - item(tree.boxes, (leaf, ORIGIN, axis))
+        offset = vec.load(packet.queries, (axis, 0), PACKET) - item(
+            tree.boxes, (leaf, ORIGIN, axis)
+        )
         lanes = vec.to_float32(offset * tree.zoom)
         norm = vec.fma(lanes, lanes, norm)
         vec.store(slopes, (axis, 0), lanes * -2.0)
@@ -194,11 +206,13 @@ def _search_leaf(
             d = vec.fma(lanes, item(offsets, (fourth, axis)), d)
         least = vec.minimum(vec.minimum(a, b), vec.minimum(c, d))
         if _within(least + norm, packet.reach, item(tree.slacks, leaf)) & wanting:
-            target = np.int64(point)
+            target = as_index(point)
             for score in (a, b, c, d):
                 passing = _within(score + norm, packet.reach, item(targets.slacks, target))
                 passing &= wanting
-                _consider(targets, tree.zoom, target, queries, first, passing, nearest, packet.reach)
+                _consider(
+                    targets, tree.zoom, target, queries, first, passing, nearest, packet.reach
+                )
                 if target == last:
                     break
                 target += 1
@@ -234,7 +248,7 @@ def _consider(
     while passing:
         lane = lowest_bit(passing)
         passing &= passing - 1
-        query = np.int64(item(queries, first + lane))
+        query = as_index(item(queries, first + lane))
         squared = squared_numbers_gap(dense, query, dense, target, dense.shape[1])
         if tails.levels.shape[0]:
             squared += squared_tail_gap(tails, item(heads, query), item(heads, target))

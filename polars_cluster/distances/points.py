@@ -73,7 +73,7 @@ def _place_levels(table: Table) -> tuple[Indices, Floats, Mask]:
             # Two levels need one axis, at whose middle any third level is as far from both.
             values[held] = np.array([-0.5, 0.5]) * np.sqrt(weights[held].sum())
             worth[held], twins[held] = (0.0, np.inf), held[1]
-    count = max(min(DENSE_LEVELS, np.count_nonzero(worth)), np.count_nonzero(np.isinf(worth)))
+    count = max(min(DENSE_LEVELS, int((worth > 0).sum())), int(np.isinf(worth).sum()))
     axes = np.full(len(weights), -1)
     axes[np.argsort(-worth, kind="stable")[:count]] = np.arange(count)
     return axes[twins], values, (axes < 0) & (worth > 0)

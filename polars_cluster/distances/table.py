@@ -46,6 +46,11 @@ class Table:
         return int(self.rows.numbers.shape[1])
 
     @property
+    def slots(self) -> int:
+        """How many codes each row has."""
+        return int(self.rows.codes.shape[1])
+
+    @property
     def axes(self) -> int:
         """The length of a mean: the numbers, then a share per level."""
         return self.width + len(self.levels.weights)
@@ -53,7 +58,7 @@ class Table:
     @property
     def row_cost(self) -> float:
         """Rough nanoseconds to read one row."""
-        return 2 + 0.4 * (self.width + self.rows.codes.shape[1])
+        return 2 + 0.4 * (self.width + self.slots)
 
     def row_weights(self) -> Floats:
         return self.rows.weights if len(self.rows.weights) else np.ones(len(self))
@@ -86,4 +91,4 @@ def prefetch_row(rows: Rows, row: int) -> None:
 @inlined
 def rows_ahead(numbers: Floats) -> int:
     """How far ahead a scan should prefetch; the processor alone lags behind masked loads."""
-    return 1 + 512 // (numbers.shape[1] + 1)
+    return 1 + 512 // (int(numbers.shape[1]) + 1)

@@ -9,12 +9,17 @@ import pyarrow as pa
 
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, Words
 from polars_cluster.runtime.compilation import inlined, kernel
-from polars_cluster.runtime.scalars import byte_at, item, put, stir, word_at
+from polars_cluster.runtime.scalars import as_index, byte_at, item, put, stir, word_at
 
 NULL = -1
 # A visit costs microseconds, so polars first joins chunks that average fewer rows than this.
 _SHORT_CHUNK = 4096
-_STORED = {pl.Float64(): "f8", pl.Float32(): "f4", pl.Int64(): "i8", pl.Int32(): "i4"}
+_STORED: dict[pl.DataType, str] = {
+    pl.Float64(): "f8",
+    pl.Float32(): "f4",
+    pl.Int64(): "i8",
+    pl.Int32(): "i4",
+}
 _INLINE_BYTES = 12
 _LOW_HALF = np.uint64(0xFFFFFFFF)
 # What is kept of each text seen: its view's first word, the second or else its address, its row.
@@ -62,7 +67,7 @@ def number_texts(series: pl.Series, most: int) -> tuple[Codes, list[str]] | None
         )
         if count > most:
             return None
-    return codes, series[seen[:count, _ROW].astype(np.uint32)].to_list()
+    return codes, [series.item(row) for row in seen[:count, _ROW].tolist()]
 
 
 def _chunks(series: pl.Series) -> Iterator[tuple[int, Any]]:
@@ -78,7 +83,7 @@ def _chunks(series: pl.Series) -> Iterator[tuple[int, Any]]:
 
 @inlined
 def _is_valid(validity: int, position: int) -> bool:
-    return np.int64(byte_at(validity + (position >> 3))) >> (position & 7) & 1 != 0
+    return as_index(byte_at(validity + (position >> 3))) >> (position & 7) & 1 != 0
 
 
 @kernel
@@ -109,21 +114,21 @@ def _code_views(
             continue
         # A view is the length and 12 bytes of text, or else 4 bytes and where the rest is.
         head, tail = word_at(views + 16 * position), word_at(views + 16 * position + 8)
-        length = np.int64(head & _LOW_HALF)
+        length = as_index(head & _LOW_HALF)
         text = 0
         if length <= _INLINE_BYTES:
             hashed = stir(head, tail)
         else:
-            text = item(buffers, np.int64(tail & _LOW_HALF)) + (np.int64(tail) >> 32)
+            text = item(buffers, as_index(tail & _LOW_HALF)) + (as_index(tail) >> 32)
             hashed = stir(head, word_at(text + length - 8))
             for at in range(4, length - 8, 8):
                 hashed = stir(hashed, word_at(text + at))
-        slot = np.int64(stir(hashed, head)) & wrap
+        slot = as_index(stir(hashed, head)) & wrap
         while item(slots, slot) != NULL:
             code = item(slots, slot)
             if item(seen, (code, _HEAD)) == head:
                 known = item(seen, (code, _TAIL))
-                same = _same_bytes(text, np.int64(known), length) if text else known == tail
+                same = _same_bytes(text, as_index(known), length) if text else known == tail
                 if same:
                     break
             slot = (slot + 1) & wrap

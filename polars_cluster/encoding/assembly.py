@@ -54,7 +54,7 @@ class Layout:
         exponents = [*sizes.tolist(), *(math.frexp(f.weight)[1] // 2 for f in self.level_features)]
         self.unit = _unit(max(exponents, default=0), total_weight * (len(exponents) + 1))
         self._steps[:, _FACTOR] /= self.unit
-        self._lows, highs = ends * self._steps[:, _FACTOR]
+        self._lows, highs = np.ascontiguousarray(ends * self._steps[:, _FACTOR])
         self._ranges = highs - self._lows
         self.levels = Levels(
             np.concatenate([np.empty(0), *weights]) / self.unit / self.unit,

@@ -87,14 +87,14 @@ def disguised_text(name: str, texts: Sequence[str]) -> str | None:
         # Only the caller knows whether 01/02/2024 is in January.
         layout = "" if all(date["iso"] for date in dates) else "format=..., "
         cast = f"{column}.str.{parse}({layout}strict=False)"
-        return f"dates stored as text; parse with {cast} and name it in `columns`"
+        return f"looks like dates, so parse with {cast} and name it in `columns`"
     if not (numbers := _mostly(_NUMBER, filled)):
         return None
     if all(number[0].isdigit() for number in numbers):
         padded = any(len(number[0]) > 1 and number[0][0] == "0" for number in numbers)
         if padded or len(numbers) <= _FEW_CODES:
             return None
-    return f"numbers stored as text; convert with {column}{_number_cast(numbers)}"
+    return f"looks like numbers, so convert with {column}{_number_cast(numbers)}"
 
 
 def _mostly(pattern: re.Pattern[str], texts: Sequence[str]) -> list[re.Match[str]]:

@@ -11,10 +11,9 @@ from polars_cluster.encoding.options import (
     EncodingOptions,
     Kind,
     Scale,
-    describe,
-    suggestion,
 )
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
+from polars_cluster.messages import describe, suggestion
 
 Path = tuple[str, ...]
 
@@ -102,7 +101,6 @@ def list_columns(
             f"{twice!r} is the name of both a column and a struct's field", "rename one of them."
         )
 
-    per_column = options.scale if isinstance(options.scale, Mapping) else None
     columns = []
     for path, series in leaves:
         kind = _setting(options.kinds, path, None)
@@ -110,10 +108,11 @@ def list_columns(
         set_aside = reserved.get(path[0])
         if set_aside is None and options.columns is not None and not picked:
             set_aside = "not in `columns`"
-        scale = options.scale if per_column is None else _setting(per_column, path, "auto")
+        scale = options.scale
+        own_scale = _setting(scale, path, "auto") if isinstance(scale, Mapping) else scale
         weight = float(_setting(options.column_weights, path, 1.0))
         named = picked or kind is not None
-        columns.append(Column(path, series, named, kind, scale, weight, set_aside))
+        columns.append(Column(path, series, named, kind, own_scale, weight, set_aside))
     return columns
 
 

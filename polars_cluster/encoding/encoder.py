@@ -29,6 +29,7 @@ from polars_cluster.encoding.levels import Coded
 from polars_cluster.encoding.numbers import read_numbers
 from polars_cluster.encoding.options import EncodingOptions, NullPolicy
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError, ClusterWarning
+from polars_cluster.messages import counted
 from polars_cluster.runtime.arrays import Floats, Indices, Mask
 from polars_cluster.runtime.threads import map_items
 
@@ -176,7 +177,7 @@ def _read_weights(frame: pl.DataFrame, name: str | None) -> Floats:
     for fault, rows in faults.items():
         if count := np.count_nonzero(rows):
             raise ClusterValueError(
-                f"{subject} holds {count:,} {fault} value{'s' * (count > 1)}",
+                f"{subject} holds {counted(count, f'{fault} value')}",
                 "weights must be zero or more; a row of weight 0 is labelled but shapes nothing.",
             )
     if not 1 / _WEIGHT_SPAN <= (heaviest := weights.max()) <= _WEIGHT_SPAN:

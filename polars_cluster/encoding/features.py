@@ -20,6 +20,7 @@ from polars_cluster.encoding.numbers import (
 )
 from polars_cluster.encoding.scaling import Curve, Scaling
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
+from polars_cluster.messages import counted
 from polars_cluster.runtime.arrays import Codes, Floats, Mask
 
 
@@ -100,7 +101,7 @@ class LevelFeature(_Feature):
 
     def axis_weights(self) -> Floats:
         silent = {LISTED, BLANK, FLAG_TEXTS[0]} if self.kind == "asymmetric" else {LISTED, BLANK}
-        return self.weight * np.array([key not in silent for key in self.specials + self.levels])
+        return np.array([self.weight * (key not in silent) for key in self.specials + self.levels])
 
     def axis_leads(self) -> Mask:
         """The axes of which each row holds exactly one."""
@@ -110,7 +111,7 @@ class LevelFeature(_Feature):
     def axes_of(self, texts: tuple[str, ...]) -> Codes:
         """The axis of each code of a `Coded` with these texts; special codes wrap around."""
         axes = {key: axis for axis, key in enumerate(self.specials + self.levels)}
-        keys = (*texts, BLANK, LISTED, UNSEEN, NULL)
+        keys: tuple[str | int, ...] = (*texts, BLANK, LISTED, UNSEEN, NULL)
         return np.array([axes.get(key, axes[UNSEEN]) for key in keys], np.int32)
 
     def read(self, series: pl.Series) -> Coded:
@@ -150,7 +151,7 @@ def positions_in(order: tuple[str, ...], series: pl.Series, name: str) -> Floats
 def refuse_infinities(name: str, values: Floats) -> None:
     if count := np.count_nonzero(np.isinf(values)):
         raise ClusterValueError(
-            f"column {name!r} holds {count:,} infinite value{'s' * (count > 1)}",
+            f"column {name!r} holds {counted(count, 'infinite value')}",
             "filter out those rows, or replace the values with null.",
         )
 

@@ -102,9 +102,13 @@ def _fit_text(column: Column) -> Fitted | str:
         few = levels.read_few_levels(series, levels.USUAL_LEVELS)
         texts = few.texts if few else series.drop_nulls().head(200).cast(pl.String).to_list()
         count = len(few.texts) if few else len(series)
-        reason = choice.disguised_text(column.name, texts)
-        reason = reason or choice.too_many_levels(count, series.count())
-        return _level_feature(column, "nominal", few) if few and not reason else str(reason)
+        reasons = (
+            choice.too_many_levels(count, series.count()),
+            choice.disguised_text(column.name, texts),
+        )
+        if few and not any(reasons):
+            return _level_feature(column, "nominal", few)
+        return "; ".join(filter(None, reasons))
 
     coded = levels.read_levels(series)
     if kind == "asymmetric":

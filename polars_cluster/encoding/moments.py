@@ -12,7 +12,7 @@ import numpy as np
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Floats, read_only
 from polars_cluster.runtime.compilation import inlined, kernel
-from polars_cluster.runtime.scalars import prefetch
+from polars_cluster.runtime.scalars import as_index, prefetch
 
 _LANES = 8
 
@@ -77,7 +77,7 @@ def _extent(values: Floats) -> tuple[int, float, float]:
         lanes = _next_values(values, at)
         low, high = vec.minimum(lanes, low), vec.maximum(lanes, high)
         present = vec.select(lanes == lanes, present + 1.0, present)
-    return values.shape[0] - np.int64(vec.total(present)), vec.least(low), vec.greatest(high)
+    return values.shape[0] - as_index(vec.total(present)), vec.least(low), vec.greatest(high)
 
 
 @inlined

@@ -1,6 +1,5 @@
 """The arguments that shape an encoding, and their checks."""
 
-import difflib
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import polars as pl
 
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
+from polars_cluster.messages import describe, suggestion
 
 Columns: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr]
 KindName: TypeAlias = Literal["numeric", "nominal", "ordinal", "binary", "asymmetric"]
@@ -47,21 +47,6 @@ class EncodingOptions:
                 f"`row_weights` is {describe(self.row_weights)}, not the name of a column",
                 "add the weights to the frame and pass their name.",
             )
-
-
-def describe(value: object) -> str:
-    """A value as an error message shows it: itself if short, else its type."""
-    text = repr(value)
-    return text if len(text) <= 40 and "\n" not in text else f"a {type(value).__name__}"
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """Points to the nearest known word, or else lists some."""
-    known = list(known)
-    folded = {name.casefold(): name for name in known}
-    if nearest := difflib.get_close_matches(word.casefold(), folded, n=1):
-        return f"did you mean {folded[nearest[0]]!r}?"
-    return f"choose from {', '.join(map(repr, known[:12]))}{', ...' if known[12:] else '.'}"
 
 
 def check_choice(argument: str, value: object, choices: Sequence[str]) -> None:

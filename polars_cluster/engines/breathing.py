@@ -15,18 +15,20 @@ from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.scalars import item, put
 
+# Lloyd's algorithm need only run far enough to tell two starts apart.
 _STEPS = 30
-_TOLERANCE = 3e-4
-_WORTHWHILE = 1e-4
-_PATIENCE = 3
+_TOLERANCE = 1e-3
+# A breath has failed if it gains less than this share of an average cluster's sum of squares.
+_WORTHWHILE = 0.01
+# Each failure makes the next breath shallower; this many shallow failures end the search.
+_PATIENCE = 2
+_SHALLOW = 4
 _MOST_BREATHS = 40
-_JUMP = 0.5
+# Noise on the logarithm of the clusters' widths lets a repeated attempt split others.
 _NOISE = 0.7
-_DEPTH = 2
 
 
 def settle(table: Table, tiles: Tiles, means: Floats) -> Partition:
-    """Lloyd's algorithm, far enough to compare one start with another."""
     return lloyd(table, tiles, means, max_iter=_STEPS, tol=_TOLERANCE)
 
 
@@ -35,15 +37,15 @@ def breathe(
 ) -> Partition:
     """Improve a partition of a table of distinct rows."""
     k = len(best.weights)
-    depth, failures = min(max(k // _DEPTH, 2), k, len(table) - k), 0
+    depth, failures = min(max(k // 2, 2), k, len(table) - k), 0
     for _ in range(_MOST_BREATHS):
         if failures == _PATIENCE or not depth or not best.objective:
             break
         inhaled = settle(table, tiles, _split_widest(table, best, depth, rng))
         exhaled = settle(table, tiles, _merge_closest(table, inhaled, k))
-        if exhaled.objective > best.objective * (1 - _WORTHWHILE):
-            failures += 1
-            depth = (depth + 1) // 2
+        if exhaled.objective > best.objective * (1 - _WORTHWHILE / max(k, 10)):
+            failures += depth <= _SHALLOW
+            depth = (depth + 2) // 3
         best = min(best, exhaled, key=lambda partition: partition.objective)
         progress.advance()
     return best
@@ -52,9 +54,8 @@ def breathe(
 def _split_widest(
     table: Table, partition: Partition, count: int, rng: np.random.Generator
 ) -> Floats:
-    """The centres, and a twin for some of the widest, nudged towards one of its far rows."""
+    """The centres, and a twin for some of the widest, moved towards one of its far rows."""
     means, labels = partition.centres.means, partition.labels
-    # Noise lets a repeated attempt try other clusters.
     widths = partition.spreads * np.exp(_NOISE * rng.normal(size=len(means)))
     chosen = np.argsort(-widths, kind="stable")[:count]
     masses = squared_distances_to_own(table, partition.centres, labels) * table.row_weights()
@@ -66,7 +67,8 @@ def _split_widest(
     picks = np.zeros(len(means), np.int64)
     picks[labels[winners]] = winners
     chosen = chosen[winning[chosen] > 0]
-    step = np.where(rng.random((len(chosen), 1)) < _JUMP, 1.0, 0.01)
+    # A nudge halves a cluster, also in many dimensions; a jump reaches a small far group.
+    step = np.where(rng.random((len(chosen), 1)) < 0.5, 1.0, 0.01)
     twins = means[chosen] + step * (means_of_rows(table, picks[chosen]) - means[chosen])
     return np.concatenate([means, twins])
 

@@ -4,22 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from polars_cluster.distances.centres import means_of_rows
-from polars_cluster.distances.content import content_keys, distinct_rows
+from polars_cluster.distances.centres import means_of_rows, squared_distances_to_own
+from polars_cluster.distances.content import content_keys
 from polars_cluster.distances.table import Table
-from polars_cluster.distances.tiles import Tiles, Viewpoint, tile_rows, viewpoint_of
+from polars_cluster.distances.tiles import Tiles, tile_rows, viewpoint_of
 from polars_cluster.engines.breathing import breathe, settle
 from polars_cluster.engines.lloyd import Partition, lloyd, lloyd_memory
-from polars_cluster.engines.sampling import sample_rows
+from polars_cluster.engines.sampling import sample_rows, thin
 from polars_cluster.engines.seeding import SeedingRule, greedy_seeds, maxmin_seeds, random_seeds
 from polars_cluster.runtime.arrays import Floats
 from polars_cluster.runtime.memory import require_memory
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.threads import map_items
 
-_STARTS = 2
-_SAMPLE = 4096
-_PER = 256
+_LEAST_SAMPLE = 4096
+_SAMPLE_PER_CENTRE = 128
+_SEEDING_PER_CENTRE = 32
+# With more centres, the luck of a start averages out, and one search does as well as two.
+_FEW_CENTRES = 24
 
 
 def fit_kmeans(
@@ -38,61 +40,77 @@ def fit_kmeans(
         f"k-means with {k:,} centres of {table.axes:,} numbers and levels",
         "lower `k`, or leave out the columns with the most levels.",
     )
-    viewpoint = viewpoint_of(table)
-    rng = np.random.default_rng(seed)
-    size = max(_SAMPLE, _PER * k)
-    groups = None
-    if len(table) <= size and not isinstance(init, np.ndarray):
-        # The whole fit then runs in content order, so that even ties ignore the order of rows.
-        distinct = distinct_rows(table)
-        table, groups = distinct.collapse(table), distinct.groups
-    tiles = tile_rows(table, viewpoint)
+    tiles = tile_rows(table, viewpoint_of(table))
+
+    def refine(rows: Table, tiles: Tiles, means: Floats) -> Partition:
+        progress.stage("k-means: refining", max_iter)
+        return lloyd(rows, tiles, means, max_iter=max_iter, tol=tol, progress=progress)
+
+    if isinstance(init, np.ndarray):
+        return refine(table, tiles, init)
 
     progress.stage("k-means: searching")
-    if isinstance(init, np.ndarray):
-        means = init
-    elif groups is None:
-        means = _start_from_sample(table, tiles, k, init, size, rng, progress)
-    else:
-        means = _start(table, viewpoint, k, init, rng, progress)
-    progress.stage("k-means: refining", max_iter)
-    partition = lloyd(table, tiles, means, max_iter=max_iter, tol=tol, progress=progress)
-    return partition if groups is None else replace(partition, labels=partition.labels[groups])
-
-
-def _start_from_sample(
-    table: Table,
-    tiles: Tiles,
-    k: int,
-    rule: SeedingRule | None,
-    size: int,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> Floats:
-    keys = content_keys(table)
-    phase = float(rng.spawn(1)[0].random())
-    sample = sample_rows(table, keys, size, phase)
-    return _start(sample, tiles.viewpoint, k, rule, rng, progress)
-
-
-def _start(
-    sample: Table,
-    viewpoint: Viewpoint,
-    k: int,
-    rule: SeedingRule | None,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> Floats:
-    """Starting centres from distinct rows in content order."""
+    rng = np.random.default_rng(seed)
+    keys, size = content_keys(table), max(_LEAST_SAMPLE, _SAMPLE_PER_CENTRE * k)
+    sample, complete = sample_rows(table, keys, size, rng.random())
+    sample_tiles = tile_rows(sample, tiles.viewpoint)
     if len(sample) <= k:
-        return means_of_rows(sample, np.arange(k) % len(sample))
-    if rule is not None:
-        return (maxmin_seeds if rule == "maxmin" else random_seeds)(sample, k, rng)
-    tiles = tile_rows(sample, viewpoint)
+        means = means_of_rows(sample, np.arange(k) % len(sample))
+    elif init == "random":
+        means = random_seeds(sample, k, rng)
+    else:
+        means = maxmin_seeds(sample, k, rng) if init == "maxmin" else _seed(sample, k, rng)
+        if init is None:
+            means = settle(sample, sample_tiles, means).centres.means
+            if not complete:
+                importance = _importance(table, tiles, means)
+                sample, _ = sample_rows(table, keys, size, rng.random(), importance)
+                sample_tiles = tile_rows(sample, tiles.viewpoint)
+            means = _search(sample, sample_tiles, means, rng, progress)
+    if not complete:
+        return refine(table, tiles, means)
+    # The sample is the table, in content order, so that even ties ignore the order of rows.
+    fit = refine(sample, sample_tiles, means)
+    return replace(fit, labels=_assign(table, tiles, fit.centres.means).labels)
 
-    def search(rng: np.random.Generator) -> Partition:
-        seeds = greedy_seeds(sample, k, rng)
-        return breathe(sample, tiles, settle(sample, tiles, seeds), rng, progress)
 
-    found = map_items(search, rng.spawn(_STARTS), 0)
+def _assign(table: Table, tiles: Tiles, means: Floats) -> Partition:
+    return lloyd(table, tiles, means, max_iter=0, tol=0.0)
+
+
+def _seed(sample: Table, k: int, rng: np.random.Generator) -> Floats:
+    """Seeding costs as much as many steps, so it looks at part of a large sample."""
+    size = max(_LEAST_SAMPLE // 4, _SEEDING_PER_CENTRE * k)
+    factors = thin(np.ones(len(sample)), size, rng.random())
+    kept = np.flatnonzero(factors)
+    return greedy_seeds(sample.take(kept, sample.row_weights()[kept]), k, rng)
+
+
+def _importance(table: Table, tiles: Tiles, means: Floats) -> Floats:
+    """How much each row can matter, judged from rough centres.
+
+    An even sample misses a few far rows that deserve a centre, and is thin in small clusters.
+    """
+    rough = _assign(table, tiles, means)
+    importance = squared_distances_to_own(table, rough.centres, rough.labels)
+    importance /= rough.objective or np.inf
+    importance += (1 / rough.weights.sum() + 1 / (len(means) * rough.weights)).take(rough.labels)
+    return importance
+
+
+def _search(
+    sample: Table, tiles: Tiles, first: Floats, rng: np.random.Generator, progress: Progress
+) -> Floats:
+    """The best centres found from `first` and from a fresh start."""
+    k = len(first)
+    if len(sample) <= k:
+        return first
+    starts = [first, _seed(sample, k, rng)] if k <= _FEW_CENTRES else [first]
+
+    def improve(start: tuple[Floats, np.random.Generator]) -> Partition:
+        return breathe(sample, tiles, settle(sample, tiles, start[0]), start[1], progress)
+
+    # Threads pay only if a single step outlasts handing over the GIL.
+    step_cost = 4 * len(sample) * sample.row_cost
+    found = map_items(improve, list(zip(starts, rng.spawn(2), strict=False)), step_cost)
     return min(found, key=lambda partition: partition.objective).centres.means

@@ -37,6 +37,7 @@ from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.scalars import (
     add_to,
+    as_index,
     count_bits,
     item,
     lowest_bit,
@@ -350,9 +351,9 @@ def _prefetch_lanes(tiles: Singles, tile: int, wanted: int) -> None:
 @inlined
 def _tally_moves(rows: Rows, ledger: _Ledger, block: int, moves: Codes, count: int) -> None:
     for move in range(count):
-        prefetch_row(rows, np.int64(item(moves, (smaller(move + 32, count - 1), 0))))
-        row, old = np.int64(item(moves, (move, 0))), np.int64(item(moves, (move, 1)))
-        _tally(rows, row, ledger, block, np.int64(item(ledger.labels, row)), 1.0)
+        prefetch_row(rows, as_index(item(moves, (smaller(move + 32, count - 1), 0))))
+        row, old = as_index(item(moves, (move, 0))), as_index(item(moves, (move, 1)))
+        _tally(rows, row, ledger, block, as_index(item(ledger.labels, row)), 1.0)
         if old < ledger.anchors.shape[0]:
             _tally(rows, row, ledger, block, old, -1.0)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from polars_cluster.distances.content import distinct_rows
 from polars_cluster.distances.table import Table
-from polars_cluster.runtime.arrays import Floats, Words
+from polars_cluster.runtime.arrays import Floats, Words, sum_by
 
 # Rows are first thinned by hash prefix to about this many times the sample, to avoid a full sort.
 _OVERSAMPLING = 4
@@ -26,7 +26,7 @@ def thin(masses: Floats, size: int, phase: float) -> Floats:
         light = np.where(heavy, 0.0, masses)
         step = light.sum() / max(size - np.count_nonzero(heavy), 1)
     hits = np.diff(np.floor(np.cumsum(light) / step + phase), prepend=0.0)
-    factors = (light != masses).astype(np.float64)
+    factors: Floats = (light != masses).astype(np.float64)
     kept = np.flatnonzero(hits)
     factors[kept] = hits[kept] * step / masses[kept]
     return factors
@@ -34,24 +34,26 @@ def thin(masses: Floats, size: int, phase: float) -> Floats:
 
 def sample_rows(
     table: Table, keys: Words, size: int, phase: float, importance: Floats | None = None
-) -> Table:
-    """About `size` distinct rows in content order, weighted to stand for the table.
+) -> tuple[Table, bool]:
+    """About `size` distinct rows in content order, weighted to stand for the table; and whether
+    they are all of its distinct rows.
 
     A row's chance goes by its weight times its `importance`.
     """
     weights = table.row_weights()
     masses = weights if importance is None else weights * importance
-    if len(table) > _OVERSAMPLING * size:
+    count = len(table)
+    if count > _OVERSAMPLING * size:
         shift = max(64 - (4 * _OVERSAMPLING * size).bit_length(), 32)
         buckets = (keys >> np.uint64(shift)).view(np.int64)
-        factors = thin(np.bincount(buckets, masses), _OVERSAMPLING * size, phase)
+        factors = thin(sum_by(buckets, masses), _OVERSAMPLING * size, phase)
         rows = np.flatnonzero((factors > 0).take(buckets))
         factors = factors[buckets[rows]]
         table, keys = table.take(rows), keys[rows]
         weights, masses = weights[rows] * factors, masses[rows] * factors
     distinct = distinct_rows(table, keys)
-    factors = thin(np.bincount(distinct.groups, masses), size, phase)
+    factors = thin(distinct.totals(masses), size, phase)
     kept = np.flatnonzero(factors)
-    return table.take(
-        distinct.firsts[kept], (np.bincount(distinct.groups, weights) * factors)[kept]
-    )
+    weights = distinct.totals(weights) * factors
+    complete = len(table) == count and len(kept) == len(factors)
+    return table.take(distinct.firsts[kept], weights[kept]), complete

@@ -22,7 +22,7 @@ def greedy_seeds(table: Table, k: int, rng: np.random.Generator) -> Floats:
 
 def maxmin_seeds(table: Table, k: int, rng: np.random.Generator) -> Floats:
     """From a random row on, always the row farthest from those already picked."""
-    return _grow(table, k, rng, lambda nearest: nearest.argmax(keepdims=True))
+    return _grow(table, k, rng, lambda nearest: np.array([nearest.argmax()]))
 
 
 def random_seeds(table: Table, k: int, rng: np.random.Generator) -> Floats:
@@ -34,9 +34,8 @@ def random_seeds(table: Table, k: int, rng: np.random.Generator) -> Floats:
 def draw(masses: Floats, count: int, rng: np.random.Generator) -> Indices:
     """Positions, with chances by mass."""
     running = np.cumsum(masses)
-    return np.minimum(
-        running.searchsorted(rng.random(count) * running[-1], "right"), len(masses) - 1
-    )
+    found: Indices = running.searchsorted(rng.random(count) * running[-1], "right")
+    return np.minimum(found, len(masses) - 1)
 
 
 def _grow(

@@ -11,7 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_cluster.distances.kd_tree import KdTree, build_tree, drop_points, fit_tree, hide_point, follow_move
+from polars_cluster.distances.kd_tree import (
+    KdTree,
+    build_tree,
+    drop_points,
+    fit_tree,
+    follow_move,
+    hide_point,
+)
 from polars_cluster.distances.nearest_point import (
     Nearest,
     Packet,
@@ -29,7 +36,7 @@ from polars_cluster.runtime.arrays import Bytes, Codes, Floats, Indices
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.memory import require_memory
 from polars_cluster.runtime.progress import Progress
-from polars_cluster.runtime.scalars import item, larger, put
+from polars_cluster.runtime.scalars import as_index, item, larger, put
 
 _STALE = -1
 # Up to this many clusters, even rounds of one pair each are quick.
@@ -54,7 +61,7 @@ def ward(table: Table, progress: Progress) -> Merges:
     n = len(table)
     width = table.width + min(len(table.levels.weights), DENSE_LEVELS)
     require_memory(
-        n * (24 * width + 32 * table.rows.codes.shape[1] + 200),
+        n * (24 * width + 32 * table.slots + 200),
         f"Ward linkage of {n:,} distinct rows",
         "cluster a sample of the rows, or use `kmeans`.",
     )
@@ -163,7 +170,7 @@ def _merge_mutual_pairs(clusters: _Clusters, merges: Merges, done: int) -> int:
     places, costs = clusters.nearest
     names, newest, pairs = clusters.targets.names, merges.costs.shape[0] + done, 0
     for one in range(places.shape[0]):
-        other = np.int64(item(places, one))
+        other = as_index(item(places, one))
         if (other > one) & (item(places, other) == one):
             _merge(clusters, merges, done + pairs, one, other, item(costs, one))
             pairs += 1
@@ -201,7 +208,7 @@ def _follow_chain(
             put(chain.places, 0, start)
             put(chain.costs, 0, np.inf)
             length = 1
-        last, link = np.int64(item(chain.places, length - 1)), item(chain.costs, length - 1)
+        last, link = as_index(item(chain.places, length - 1)), item(chain.costs, length - 1)
         search_packets(tree, clusters.targets, chain.places[length - 1 : length], nearest, packet)
         ahead = item(nearest.places, last)
         # Only rounding can make a cluster farther back in the chain look nearer.
@@ -211,7 +218,7 @@ def _follow_chain(
             put(chain.costs, length, item(nearest.costs, last))
             length += 1
         else:
-            other = np.int64(item(chain.places, length - 2))
+            other = as_index(item(chain.places, length - 2))
             merged = _merge(clusters, merges, done, last, other, link)
             put(chained, merged, 0)
             follow_move(tree, clusters.targets.points.dense, merged)

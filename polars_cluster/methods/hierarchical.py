@@ -81,7 +81,7 @@ def hierarchical(
 
     Examples
     --------
-    >>> tree = pl.DataFrame({"x": [1, 2, 3.5, 7, 9]}).cluster.hierarchical(scale=None)
+    >>> tree = pl.DataFrame({"x": [1.0, 2, 3.5, 7, 9]}).cluster.hierarchical(scale=None)
     >>> tree.dendrogram["height"].round(2).to_list()
     [1.0, 2.0, 2.31, 9.04]
     >>> tree.cut(2).labels["cluster"].to_list()

@@ -23,6 +23,7 @@ from polars_cluster.encoding.options import (
 from polars_cluster.engines.kmeans import fit_kmeans
 from polars_cluster.engines.seeding import SeedingRule
 from polars_cluster.exceptions import ClusterValueError
+from polars_cluster.messages import counted
 from polars_cluster.methods.shared import check_frame, documented, encode_for_labelling
 from polars_cluster.results.clustering import Clustering
 from polars_cluster.runtime.arrays import Floats
@@ -116,5 +117,6 @@ def _check_init(init: pl.DataFrame | str | None, k: int) -> None:
         check_frame("init", init)
         if init.height != k:
             raise ClusterValueError(
-                f"`init` has {init.height:,} rows, but `k` is {k:,}", "give one row per cluster."
+                f"`init` has {counted(init.height, 'row')}, but `k` is {k:,}",
+                "give one row per cluster.",
             )

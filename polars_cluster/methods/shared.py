@@ -15,9 +15,9 @@ from polars_cluster.encoding.options import (
     Kind,
     NullPolicy,
     Scale,
-    describe,
 )
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
+from polars_cluster.messages import describe
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

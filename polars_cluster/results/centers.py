@@ -8,7 +8,7 @@ import polars as pl
 from polars_cluster.encoding.features import Feature, LevelFeature, NumberFeature
 from polars_cluster.encoding.levels import read_levels
 from polars_cluster.encoding.numbers import read_numbers, ticks_per_unit
-from polars_cluster.runtime.arrays import Codes, Floats, Indices
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, sum_by
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,10 @@ def _means(values: Floats, members: Members) -> Floats:
     # Offsets from a member give equal values exactly; shares and halves cannot overflow.
     anchors = np.full(members.k, np.nan)
     anchors[labels] = values
-    shares = weights / np.bincount(labels, weights, members.k)[labels]
-    half_offsets = np.bincount(labels, (values / 2 - anchors[labels] / 2) * shares, members.k)
-    return anchors + half_offsets + half_offsets
+    shares = weights / sum_by(labels, weights, members.k)[labels]
+    half_offsets = sum_by(labels, (values / 2 - anchors[labels] / 2) * shares, members.k)
+    means: Floats = anchors + half_offsets + half_offsets
+    return means
 
 
 def _in_own_units(means: Floats, origin: int, dtype: pl.DataType) -> pl.Series:
@@ -60,13 +61,13 @@ def _tally(codes: Codes, count: int, members: Members) -> tuple[Indices, Indices
     pairs = (members.labels * count + codes).reshape(-1)
     weights = np.broadcast_to(members.weights, codes.shape).reshape(-1)
     if members.k * count <= len(pairs):
-        totals = np.bincount(pairs, weights)
+        totals = sum_by(pairs, weights)
         found = np.flatnonzero(totals)
         totals = totals[found]
     else:
         found, places = np.unique(pairs, return_inverse=True)
-        totals = np.bincount(places, weights)
-    return found // count, found % count, totals.astype(np.float64)
+        totals = sum_by(places, weights)
+    return found // count, found % count, totals
 
 
 def _most_frequent(series: pl.Series, members: Members) -> pl.Series:
@@ -90,7 +91,7 @@ def _common_tags(feature: LevelFeature, series: pl.Series, members: Members) -> 
     count = len(coded.texts) + 1
     # Code 0 gathers all that is no tag.
     clusters, tags, totals = _tally(np.maximum(coded.codes + 1, 0), count, members)
-    common = (tags > 0) & (2 * totals >= np.bincount(members.labels, members.weights)[clusters])
+    common = (tags > 0) & (2 * totals >= sum_by(members.labels, members.weights)[clusters])
     lists: list[list[str]] = [[] for _ in range(members.k)]
     for cluster, tag in zip(clusters[common], tags[common], strict=True):
         lists[cluster].append(coded.texts[tag - 1])

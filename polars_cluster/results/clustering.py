@@ -16,9 +16,10 @@ from polars_cluster.distances.centres import (
     squared_distances_to_own,
 )
 from polars_cluster.encoding.encoder import Encoded
+from polars_cluster.messages import counted
 from polars_cluster.results.centers import Members, typical_values
 from polars_cluster.results.numbering import count_members, rank_clusters, renumber
-from polars_cluster.results.result import Result, counted
+from polars_cluster.results.result import Result
 from polars_cluster.runtime.arrays import Codes, Floats, Indices
 from polars_cluster.runtime.memory import require_memory
 from polars_cluster.runtime.threads import map_items
@@ -119,7 +120,9 @@ class Clustering(Result):
     def _label_columns(self) -> dict[str, pl.Series]:
         distances = [
             distances_to_own(table, self._centres, labels)
-            for (table, _), labels in zip(self._encoded.placed_tables(), self._assigned, strict=True)
+            for (table, _), labels in zip(
+                self._encoded.placed_tables(), self._assigned, strict=True
+            )
         ]
         return {
             self._name: self._per_row(self._numbered),

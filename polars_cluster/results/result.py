@@ -7,6 +7,7 @@ import polars as pl
 
 from polars_cluster.encoding.encoder import Encoded, Treatment
 from polars_cluster.encoding.features import NumberFeature
+from polars_cluster.messages import counted
 
 _FEATURES_SCHEMA = {
     "column": pl.String,
@@ -88,10 +89,6 @@ class Result:
         if skipped := self._encoded.frame.height - rows:
             parts.append(f"{counted(skipped, 'row')} skipped")
         return f"{type(self).__name__}: {method}, {', '.join(parts)}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _describe(treatment: Treatment, importance: Mapping[str, float]) -> tuple[object, ...]:

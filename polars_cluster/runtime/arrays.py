@@ -33,3 +33,8 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
+
+
+def sum_by(groups: Indices, values: Floats, count: int = 0) -> Floats:
+    """The sum of the values in each group, for at least `count` groups."""
+    return np.asarray(np.bincount(groups, values, count), np.float64)

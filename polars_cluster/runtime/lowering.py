@@ -119,5 +119,10 @@ for _function, _emit in {
     operator.or_: ir.IRBuilder.or_,
 }.items():
     _define_operator(_function, _emit)
-for _function, _symbol in {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.eq: "=="}.items():
+for _function, _symbol in {
+    operator.lt: "<",
+    operator.le: "<=",
+    operator.gt: ">",
+    operator.eq: "==",
+}.items():
     _define_operator(_function, _comparison(_symbol), compares=True)

@@ -1,7 +1,9 @@
 """Single-value operations that Numba lacks. None of them checks bounds."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -14,6 +16,9 @@ from polars_cluster.runtime.lowering import (
     intrinsic,
     load_unaligned,
 )
+
+# A helper is compiled anew for each integer type that it is given, so indices are widened first.
+as_index = cast(Callable[[Any], int], np.int64)
 
 
 @intrinsic

@@ -1,0 +1,135 @@
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from numba.core.dispatcher import Dispatcher
+
+from polars_cluster.runtime import progress, threads
+from tests.tables import ROOT, in_chunks, mixed, run_python
+
+SMALL_KERNEL = """
+import numpy as np
+from polars_cluster.results.numbering import _count, count_members
+print(count_members([np.zeros(3, np.int32)], 1)[0], sum(_count.stats.cache_hits.values()))
+"""
+
+
+def test_machine_code_is_reused_until_any_source_file_changes(tmp_path):
+    ignored = shutil.ignore_patterns("__pycache__")
+    package = shutil.copytree(ROOT / "polars_cluster", tmp_path / "polars_cluster", ignore=ignored)
+
+    def count_and_hits():
+        return run_python("-c", SMALL_KERNEL, cwd=tmp_path).stdout.split()
+
+    assert count_and_hits() == ["3", "0"]
+    assert count_and_hits() == ["3", "1"]
+    with (package / "runtime" / "scalars.py").open("a") as callee:
+        callee.write("# changed\n")
+    assert count_and_hits() == ["3", "0"]
+
+
+def test_kernels_compile_where_no_cache_folder_is_writable():
+    refuse = "import numba.core.caching as caching; caching.CacheImpl._locator_classes = []\n"
+    assert run_python("-c", refuse + SMALL_KERNEL).stdout.split() == ["3", "0"]
+
+
+def test_each_kernel_compiles_for_one_signature():
+    for frame in (
+        mixed(1),
+        mixed(6000),
+        in_chunks(mixed(300), 50),
+        mixed(99)[["word"]],
+        mixed(99)[["x000"]],
+    ):
+        frame.cluster.kmeans(min(3, frame.height)).distances()
+        _ = frame.cluster.hierarchical(min(3, frame.height)).features
+    modules = [module for name, module in sys.modules.items() if name.startswith("polars_cluster")]
+    kernels = {
+        each for module in modules for each in vars(module).values() if isinstance(each, Dispatcher)
+    }
+    assert len(kernels) > 15
+    assert [kernel.__name__ for kernel in kernels if len(kernel.signatures) > 1] == []
+
+
+def test_threads_follow_polars():
+    script = "from polars_cluster.runtime.threads import thread_count; print(thread_count())"
+    assert run_python("-c", script, POLARS_MAX_THREADS="3").stdout.strip() == "3"
+
+
+def test_ranges_cover_everything_once_on_several_threads(use_threads):
+    use_threads(3)
+    seen, meeting = [], threading.Barrier(3, timeout=30)
+
+    def task(start, stop, worker):
+        if start < 3:
+            meeting.wait()
+        seen.extend(range(start, stop))
+
+    threads.run_ranges(task, 50, 1e12)
+    assert sorted(seen) == list(range(50))
+
+
+def test_the_earliest_failure_is_raised(use_threads):
+    use_threads(2)
+
+    def task(item):
+        time.sleep(0.05 * (item == 0))
+        raise KeyError(item)
+
+    with pytest.raises(KeyError, match="0"):
+        threads.map_items(task, range(9), 1e9)
+
+
+def test_many_fits_at_once():
+    frame = mixed(20_000)
+    with ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(lambda _: frame.cluster.kmeans(5).labels, range(12)))
+    assert all(labels.equals(results[0]) for labels in results)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+@pytest.mark.parametrize("call", ["hierarchical(3)", "kmeans(4000, init=frame[:4000], tol=0)"])
+def test_ctrl_c_stops_a_long_fit(call):
+    script = f"""
+import signal, numpy as np, polars as pl, polars_cluster
+signal.signal(signal.SIGINT, signal.default_int_handler)
+frame = pl.DataFrame(np.random.default_rng(0).random((600_000, 32)))
+frame[:99].cluster.kmeans(2), frame[:99].cluster.hierarchical(2)
+print(flush=True)
+frame.cluster.{call}
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, **pipes) as process:
+        process.stdout.readline()
+        time.sleep(0.5)
+        process.send_signal(signal.SIGINT)
+        try:
+            assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    ("option", "terminal", "patience", "shown"),
+    [
+        (True, False, 60, True),
+        (False, True, 0, False),
+        (None, False, 0, False),
+        (None, True, 60, False),
+        (None, True, 0, True),
+    ],
+)
+def test_a_bar_shows_on_request_or_on_a_terminal_after_a_while(
+    capsys, monkeypatch, option, terminal, patience, shown
+):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    monkeypatch.setattr(progress, "PATIENCE_SECONDS", patience)
+    mixed(300).cluster.kmeans(3, progress=option)
+    mixed(300).cluster.hierarchical(3, progress=option)
+    printed = capsys.readouterr().err
+    assert ("k-means" in printed, "Ward" in printed) == (shown, shown)
