@@ -12,6 +12,7 @@ import polars_cluster
 
 # Ward's time grows faster than the rows, so the tree of a large table is built on a sample.
 TREE_ROWS = 50_000
+BLANKS = ["", " ", "NA", "N/A", "n/a", "#N/A", "NULL"]
 
 
 def synthetic_customers(rows=20_000):
@@ -48,7 +49,7 @@ def read_table(path, **csv_options):
     hint = "A CSV file must be UTF-8, with its header first; see --separator and --skip-rows."
     try:
         table = pl.read_csv(
-            path, infer_schema_length=None, null_values=["", "NA", "N/A"], glob=False, **csv_options
+            path, infer_schema_length=None, null_values=BLANKS, glob=False, **csv_options
         )
     except pl.exceptions.PolarsError as error:
         sys.exit(f"error: {path}: {str(error).splitlines()[0]}\n{hint}")
@@ -69,6 +70,7 @@ def main():
 
     customers = read_table(path, **csv_options) if path else synthetic_customers()
     key = None if path else "customer_id"
+    sys.stdout.reconfigure(errors="backslashreplace")
     pl.Config(tbl_cols=12, tbl_rows=25, tbl_width_chars=140, float_precision=2, fmt_str_lengths=60)
 
     segments = customers.cluster.kmeans(k, id=key)

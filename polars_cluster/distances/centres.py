@@ -23,7 +23,7 @@ class Centres(NamedTuple):
 
 def centres_at(means: Floats, levels: Levels) -> Centres:
     centres = Centres(means, np.empty((len(means), len(levels.weights))))
-    price_levels(centres, levels, 0, len(means))
+    price_levels(centres, levels)
     return centres
 
 
@@ -36,11 +36,11 @@ def means_of_rows(table: Table, indices: Indices) -> Floats:
 
 
 @kernel
-def price_levels(centres: Centres, levels: Levels, start: int, stop: int) -> None:
-    """Overwrite the level costs of centres `start` to `stop` from their means."""
+def price_levels(centres: Centres, levels: Levels) -> None:
+    """Overwrite the centres' level costs from their means."""
     means, costs = centres
     width = means.shape[1] - costs.shape[1]
-    for centre in range(start, stop):
+    for centre in range(means.shape[0]):
         for column in range(levels.starts.shape[0] - 1):
             first, last = levels.starts[column], levels.starts[column + 1]
             norm = 0.0
