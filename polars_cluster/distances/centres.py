@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_cluster.distances.table import Levels, Rows, Table, prefetch_row, rows_ahead
+from polars_cluster.distances.table import Levels, Rows, Table, code_span, prefetch_row, rows_ahead
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices
 from polars_cluster.runtime.compilation import inlined, kernel
@@ -31,7 +31,9 @@ def means_of_rows(table: Table, indices: Indices) -> Floats:
     """Each of these rows as the mean of a cluster of one."""
     means = np.zeros((len(indices), table.axes))
     means[:, : table.width] = table.rows.numbers[indices]
-    means[np.arange(len(indices))[:, None], table.width + table.rows.codes[indices]] = 1.0
+    if table.rows.slots:
+        taken = table.take(indices)
+        means[taken.code_owners(), table.width + taken.rows.codes] = 1.0
     return means
 
 
@@ -67,10 +69,11 @@ def squared_numbers_gap(numbers: Floats, one: int, others: Floats, other: int, w
 
 @inlined
 def squared_distance(rows: Rows, row: int, centres: Centres, centre: int) -> float:
-    numbers, codes, _ = rows
+    numbers, codes = rows.numbers, rows.codes
     mismatch = 0.0
-    for slot in range(codes.shape[1]):
-        mismatch += item(centres.level_costs, (centre, item(codes, (row, slot))))
+    first, last = code_span(rows, row)
+    for slot in range(first, last):
+        mismatch += item(centres.level_costs, (centre, item(codes, slot)))
     squared = squared_numbers_gap(numbers, row, centres.means, centre, numbers.shape[1])
     return squared + (mismatch if mismatch > 0.0 else 0.0)
 
@@ -81,11 +84,16 @@ def squared_gap(
 ) -> float:
     """The squared distance between `means[one]` and `others[other]`."""
     width = means.shape[1] - level_weights.shape[0]
-    squared = squared_numbers_gap(means, one, others, other, width)
-    for level in range(level_weights.shape[0]):
-        gap = item(means, (one, width + level)) - item(others, (other, width + level))
-        squared += gap * gap * item(level_weights, level)
-    return squared
+    squares = vec.splat(0.0, EXACT_LANES)
+    for level in range(0, level_weights.shape[0], EXACT_LANES):
+        left = level_weights.shape[0] - level
+        shares = vec.load_first(means, (one, width + level), left, EXACT_LANES)
+        gap = shares - vec.load_first(others, (other, width + level), left, EXACT_LANES)
+        squares = vec.fma(
+            gap * gap, vec.load_first(level_weights, level, left, EXACT_LANES), squares
+        )
+    mismatch: float = vec.total(squares)
+    return squared_numbers_gap(means, one, others, other, width) + mismatch
 
 
 @kernel

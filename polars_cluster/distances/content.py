@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polars_cluster.distances.table import Rows, Table
+from polars_cluster.distances.table import Rows, Table, code_span
 from polars_cluster.runtime.arrays import Floats, Indices, Mask, Words, sum_by
 from polars_cluster.runtime.compilation import inlined, kernel
-from polars_cluster.runtime.scalars import float_bits, item, put, stir
+from polars_cluster.runtime.scalars import float_bits, item, put, smaller, stir
 from polars_cluster.runtime.threads import run_ranges
 
 # Cells per column range. Not round, so that regular values do not sit on a cell's edge.
@@ -59,8 +59,8 @@ def distinct_rows(table: Table, keys: Words | None = None) -> DistinctRows:
     if _mark_new_content(table.rows, keys, order, opens):
         # Different rows share a key: sort those by their values.
         shared = np.isin(keys, keys[1:][opens[1:] & (keys[1:] == keys[:-1])])
-        numbers, codes, _ = table.take(order[shared]).rows
-        order[shared] = order[shared][np.lexsort((*codes.T, *numbers.T, keys[shared]))]
+        values = table.take(order[shared]).sort_keys()
+        order[shared] = order[shared][np.lexsort((*values, keys[shared]))]
         _mark_new_content(table.rows, keys, order, opens)
     groups = np.empty(len(table), np.int64)
     groups[order] = np.cumsum(opens) - 1
@@ -76,11 +76,12 @@ def count_distinct(table: Table, enough: int) -> int:
 
 @kernel
 def _hash_rows(rows: Rows, lows: Floats, cells: Floats, keys: Words, start: int, stop: int) -> None:
-    numbers, codes, _ = rows
+    numbers, codes = rows.numbers, rows.codes
     for row in range(start, stop):
         coarse = _START
-        for slot in range(codes.shape[1]):
-            coarse = stir(coarse, np.uint64(item(codes, (row, slot))))
+        first, last = code_span(rows, row)
+        for slot in range(first, last):
+            coarse = stir(coarse, np.uint64(item(codes, slot)))
         exact = coarse
         for axis in range(numbers.shape[1]):
             value = item(numbers, (row, axis))
@@ -94,16 +95,17 @@ def _hash_rows(rows: Rows, lows: Floats, cells: Floats, keys: Words, start: int,
 @inlined
 def compare_rows(rows: Rows, one: int, other: int) -> float:
     """Negative, zero or positive, as row `one` sorts before, with or after `other`."""
-    numbers, codes, _ = rows
+    numbers, codes = rows.numbers, rows.codes
     for axis in range(numbers.shape[1]):
         gap: float = item(numbers, (one, axis)) - item(numbers, (other, axis))
         if gap != 0.0:
             return gap
-    for slot in range(codes.shape[1]):
-        gap = np.float64(item(codes, (one, slot)) - item(codes, (other, slot)))
+    (first, last), (other_first, other_last) = code_span(rows, one), code_span(rows, other)
+    for slot in range(smaller(last - first, other_last - other_first)):
+        gap = np.float64(item(codes, first + slot) - item(codes, other_first + slot))
         if gap != 0.0:
             return gap
-    return 0.0
+    return np.float64((last - first) - (other_last - other_first))
 
 
 @kernel

@@ -1,7 +1,7 @@
 """The exact nearest centre of each row, screened in low precision.
 
 A tile of rows is scored against four centres at a time. A bound on the rounding error says
-when the winner is certain; float64 decides the rest, and a true tie goes to the first
+when the winner is certain; float64 decides the rest, and a tie goes to the first
 centre. So no answer depends on the screen.
 """
 
@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_cluster.distances.centres import Centres, squared_distance
-from polars_cluster.distances.table import Rows, Table, prefetch_row
+from polars_cluster.distances.table import Rows, Table, code_span, prefetch_row
+from polars_cluster.distances.ties import clearly_below
 from polars_cluster.distances.tiles import (
     PACKED_LENGTH,
     TILE,
@@ -58,7 +59,7 @@ class Screen:
         self._viewpoint = viewpoint = tiles.viewpoint
         self._width, self._k = table.width, k
         self._staging = staging(viewpoint)
-        slots = table.slots
+        slots, held = table.rows.slots, table.codes_per_row
         level_terms = 2 * slots * table.levels.weights.max(initial=0.0) * viewpoint.zoom**2
         self.arrays = ScreenArrays(
             empty_tiles(k, table.width, viewpoint),
@@ -67,7 +68,7 @@ class Screen:
             viewpoint.packed,
         )
         # Rough nanoseconds to score one row.
-        self.row_cost = 0.5 + 0.3 * slots + 0.01 * k * (tiles.values.shape[1] + 3 + 2 * slots)
+        self.row_cost = 0.5 + 0.3 * held + 0.01 * k * (tiles.values.shape[1] + 3 + 2 * held)
 
     def focus(self, centres: Centres) -> None:
         values = self.arrays.values
@@ -150,17 +151,17 @@ def nearest_in_tile(
 ) -> None:
     """Overwrite the labels and margins in `lanes` for `tiles[tile]`, whose rows are `members`."""
     codes, values, scores = rows.codes, screen.values, lanes.scores
-    k, width, slots = centres.means.shape[0], rows.numbers.shape[1], codes.shape[1]
+    k, width, slots = centres.means.shape[0], rows.numbers.shape[1], rows.slots
     words = values.shape[1] - 1
 
     # Level costs add up with centres in the lanes, then turn into starting scores.
     for at in range(0, k if slots else 0, LANES):
         for corner in range(0, TILE, LANES):
             for lane in range(LANES):
-                row = item(members, corner + lane)
+                begin, end = code_span(rows, as_index(item(members, corner + lane)))
                 cost = vec.splat(np.float32(0.0), LANES)
-                for slot in range(slots):
-                    cost += vec.load(screen.level_costs, (item(codes, (row, slot)), at), LANES)
+                for slot in range(begin, end):
+                    cost += vec.load(screen.level_costs, (item(codes, slot), at), LANES)
                 vec.store(lanes.square, (lane, 0), cost)
             vec.transpose(scores, (at, corner), lanes.square, LANES)
 
@@ -238,6 +239,6 @@ def _decide_exactly(
         for centre in range(centres.means.shape[0]):
             if not item(lanes.scores, (centre, lane)) > ceiling:
                 squared = squared_distance(rows, row, centres, centre)
-                if squared < nearest:
+                if clearly_below(squared, nearest):
                     nearest = squared
                     put(lanes.labels, lane, centre)

@@ -23,6 +23,7 @@ from polars_cluster.distances.kd_tree import (
 )
 from polars_cluster.distances.points import Points, points_of, squared_tail_gap
 from polars_cluster.distances.table import Table
+from polars_cluster.distances.ties import clearly_below
 from polars_cluster.distances.tiles import viewpoint_of
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, Singles, aligned_empty
@@ -254,9 +255,9 @@ def _consider(
             squared += squared_tail_gap(tails, item(heads, query), item(heads, target))
         cost = squared / (item(slacks, query) + item(slacks, target))
         least = item(nearest.costs, query)
-        if query == target or not cost <= least or cost == np.inf:
+        if query == target or clearly_below(least, cost) or cost == np.inf:
             continue
-        if cost == least:
+        if not clearly_below(cost, least):
             name, rival = item(names, query), item(names, item(nearest.places, query))
             if name ^ rival <= name ^ item(names, target):
                 continue

@@ -42,14 +42,12 @@ def points_of(tables: Sequence[Table]) -> Points:
     owners, levels, start = [], [], 0
     for table in tables:
         dense[start : start + len(table), :width] = table.rows.numbers
-        codes = table.rows.codes
-        for slot in codes.T:
-            rows = np.flatnonzero(axes[slot] >= 0)
-            dense[start + rows, width + axes[slot[rows]]] = values[slot[rows]]
-        rows, slots = np.nonzero(in_tail[codes])
-        owners.append(start + rows)
+        codes, rows = table.rows.codes, start + table.code_owners()
+        near = axes[codes] >= 0
+        dense[rows[near], width + axes[codes[near]]] = values[codes[near]]
         # Features, and tags within them, are laid out in ascending order.
-        levels.append(codes[rows, slots])
+        owners.append(rows[in_tail[codes]])
+        levels.append(codes[in_tail[codes]])
         start += len(table)
 
     owner, level = np.concatenate(owners), np.concatenate(levels)
@@ -64,7 +62,7 @@ def points_of(tables: Sequence[Table]) -> Points:
 def _place_levels(table: Table) -> tuple[Indices, Floats, Mask]:
     """Per level: its dense axis or -1, a holder's coordinate, and whether it goes in the tails."""
     weights, starts, leads = table.levels
-    holders = np.bincount(table.rows.codes.reshape(-1), minlength=len(weights))
+    holders = np.bincount(table.rows.codes, minlength=len(weights))
     worth = weights * holders * np.maximum(len(table) - holders, 0)
     values, twins = np.sqrt(weights), np.arange(len(weights))
     for start, stop in itertools.pairwise(starts):

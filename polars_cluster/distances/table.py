@@ -1,9 +1,10 @@
 """The encoded table that every engine works on."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask
 from polars_cluster.runtime.compilation import inlined
@@ -11,13 +12,17 @@ from polars_cluster.runtime.scalars import item, prefetch
 
 # The weights of a table whose rows all count once.
 UNWEIGHTED: Floats = np.empty(0)
+# The starts of a table with no tags.
+EVEN: Indices = np.empty(0, np.int64)
 
 
 class Rows(NamedTuple):
     """Row-major values: a bounded search reads few rows, and each is then a few cache lines."""
 
     numbers: Floats  # (n, p), scaled, finite
-    codes: Codes  # (n, q), the levels that the row holds
+    codes: Codes  # the levels that each row holds, row after row; see `code_span`
+    slots: int  # the most codes that a row has
+    starts: Indices  # (n + 1,) where each row's codes begin; EVEN if all have `slots`
     weights: Floats  # (n,) and positive, or UNWEIGHTED
 
 
@@ -46,9 +51,8 @@ class Table:
         return int(self.rows.numbers.shape[1])
 
     @property
-    def slots(self) -> int:
-        """How many codes each row has."""
-        return int(self.rows.codes.shape[1])
+    def codes_per_row(self) -> float:
+        return len(self.rows.codes) / max(len(self), 1)
 
     @property
     def axes(self) -> int:
@@ -58,7 +62,7 @@ class Table:
     @property
     def row_cost(self) -> float:
         """Rough nanoseconds to read one row."""
-        return 2 + 0.4 * (self.width + self.slots)
+        return 2 + 0.4 * (self.width + self.codes_per_row)
 
     def row_weights(self) -> Floats:
         return self.rows.weights if len(self.rows.weights) else np.ones(len(self))
@@ -70,10 +74,37 @@ class Table:
                 distances *= self.unit
         return distances
 
+    def code_owners(self) -> Indices:
+        """The row of each code."""
+        starts = self.rows.starts
+        return np.arange(len(self)).repeat(np.diff(starts) if len(starts) else self.rows.slots)
+
+    def sort_keys(self) -> list[NDArray[Any]]:
+        """For `np.lexsort` of a few rows, into the order of `compare_rows`."""
+        owners = self.code_owners()
+        codes = np.full((self.rows.slots, len(self)), -1)
+        codes[np.arange(len(owners)) - owners.searchsorted(owners), owners] = self.rows.codes
+        return [*codes[::-1], *self.rows.numbers.T[::-1]]
+
     def take(self, indices: Indices, weights: Floats = UNWEIGHTED) -> Self:
-        numbers, codes, _ = self.rows
-        taken = Rows(numbers.take(indices, axis=0), codes.take(indices, axis=0), weights)
-        return replace(self, rows=taken)
+        numbers, codes, slots, starts, _ = self.rows
+        if len(starts):
+            firsts, counts = starts[indices], starts[indices + 1] - starts[indices]
+            starts = np.append(0, np.cumsum(counts))
+            codes = codes[np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(counts)]
+        else:
+            codes = codes.reshape(len(self), slots).take(indices, axis=0).reshape(-1)
+        return replace(
+            self, rows=Rows(numbers.take(indices, axis=0), codes, slots, starts, weights)
+        )
+
+
+@inlined
+def code_span(rows: Rows, row: int) -> tuple[int, int]:
+    """Where a row's codes begin and end."""
+    if rows.starts.shape[0]:
+        return item(rows.starts, row), item(rows.starts, row + 1)
+    return row * rows.slots, (row + 1) * rows.slots
 
 
 @inlined

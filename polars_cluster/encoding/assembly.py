@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from polars_cluster.distances.table import Levels, Rows, Table
+from polars_cluster.distances.table import EVEN, Levels, Rows, Table
 from polars_cluster.encoding.features import Feature, LevelFeature, NumberFeature, Values
 from polars_cluster.encoding.levels import Coded
 from polars_cluster.encoding.scaling import Scaling
@@ -75,14 +75,22 @@ class Layout:
         """A table of `count` rows from what each feature has read."""
         coded = {name: read for name, read in values.items() if isinstance(read, Coded)}
         raw = {name: read for name, read in values.items() if not isinstance(read, Coded)}
-        slots = sum(len(coded[feature.name].codes) for feature in self.level_features)
+        held = [coded[feature.name] for feature in self.level_features]
+        tag_count = sum(len(each.tags) for each in held)
         require_memory(
             # The table, and an engine's working copy of it.
-            2 * count * (8 * len(self.numbers) + 4 * slots),
-            f"a table of {count:,} rows and {len(self.numbers) + slots:,} columns",
+            2 * count * (8 * len(self.numbers) + 4 * len(held)) + 32 * tag_count,
+            f"a table of {count:,} rows and {len(self.numbers) + len(held):,} columns",
             "cluster a sample of the rows, or fewer `columns`.",
         )
-        rows = Rows(self._numbers(raw, count), self._codes(coded, count, slots), weights)
+        lookups = [
+            feature.axes_of(each.texts) + np.int32(start)
+            for feature, each, start in zip(
+                self.level_features, held, self.levels.starts, strict=False
+            )
+        ]
+        codes = (_ragged_codes if tag_count else _even_codes)(held, lookups, count)
+        rows = Rows(self._numbers(raw, count), *codes, weights)
         return Table(rows, self.levels, self._lows, self._ranges, self.unit)
 
     def _numbers(self, raw: dict[str, Floats], count: int) -> Floats:
@@ -103,22 +111,33 @@ class Layout:
             run_ranges(fill, count, out.size)
         return out
 
-    def _codes(self, coded: dict[str, Coded], count: int, slots: int) -> Codes:
-        sources = [
-            (slot, feature.axes_of(coded[feature.name].texts) + np.int32(start))
-            for feature, start in zip(self.level_features, self.levels.starts, strict=False)
-            for slot in coded[feature.name].codes
-        ]
-        out = np.empty((count, slots), np.int32)
 
-        def fill(start: int, stop: int, worker: int) -> None:
-            for first in range(start, stop, 32768):
-                block = slice(first, min(first + 32768, stop))
-                for place, (codes, axes) in enumerate(sources):
-                    out[block, place] = axes.take(codes[block])
+def _even_codes(held: list[Coded], lookups: list[Codes], count: int) -> tuple[Codes, int, Indices]:
+    out = np.empty((count, len(held)), np.int32)
 
-        run_ranges(fill, count, 2 * out.size)
-        return out
+    def fill(start: int, stop: int, worker: int) -> None:
+        for first in range(start, stop, 32768):
+            block = slice(first, min(first + 32768, stop))
+            for place, (coded, axes) in enumerate(zip(held, lookups, strict=True)):
+                out[block, place] = axes.take(coded.codes[block])
+
+    run_ranges(fill, count, 2 * out.size)
+    return out.reshape(-1), len(held), EVEN
+
+
+def _ragged_codes(
+    held: list[Coded], lookups: list[Codes], count: int
+) -> tuple[Codes, int, Indices]:
+    tag_counts = [np.bincount(coded.tag_rows, minlength=count) for coded in held]
+    lengths = len(held) + np.sum(tag_counts, axis=0)
+    starts = np.append(0, np.cumsum(lengths))
+    out, places = np.empty(starts[-1], np.int32), starts[:-1]
+    for coded, axes, counts in zip(held, lookups, tag_counts, strict=True):
+        out[places] = axes[coded.codes]
+        shifts = places + 1 - (np.cumsum(counts) - counts)
+        out[np.arange(len(coded.tags)) + shifts[coded.tag_rows]] = axes[coded.tags]
+        places = places + 1 + counts
+    return out, int(lengths.max()), starts
 
 
 def _unit(exponent: int, terms: float) -> float:

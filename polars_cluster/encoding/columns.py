@@ -34,6 +34,9 @@ class Column:
     def name(self) -> str:
         return ".".join(self.path)
 
+    def is_covered_by(self, name: str) -> bool:
+        return name in _names_of(self.path)
+
 
 def resolve_names(
     frame: pl.DataFrame, argument: str, wanted: Columns | None, fields: Collection[str] = ()
@@ -50,10 +53,12 @@ def resolve_names(
         elif isinstance(item, pl.Expr) and item.meta.is_column_selection():
             try:
                 names = frame.clear().select(item).columns
-            except pl.exceptions.ColumnNotFoundError as error:
+            except pl.exceptions.PolarsError as error:
                 for name in item.meta.root_names():
                     require_column(argument, name, frame.columns)
-                raise ClusterValueError(f"`{argument}` selects a missing column: {error}") from None
+                raise ClusterValueError(
+                    f"`{argument}` holds a selector that fails: {error}"
+                ) from None
             picked = picked | {name: picked.get(name, False) for name in names}
         else:
             raise ClusterTypeError(

@@ -67,17 +67,17 @@ def _number_columns(
 
 
 def _level_columns(feature: LevelFeature, coded: Coded, kept: Mask) -> list[tuple[str, Floats]]:
-    axes = feature.axes_of(coded.texts)[coded.codes]
+    rows, codes = coded.holdings()
+    rows, axes = rows[kept[rows]], feature.axes_of(coded.texts)[codes[kept[rows]]]
     weights, keys = feature.axis_weights(), feature.specials + feature.levels
-    suffixes = {NULL: " is null", UNSEEN: " is unseen"}
-    held = np.bincount(axes[:, kept].reshape(-1), minlength=len(keys))
-    # Levels come before the special axes, and an axis that no row holds has no column.
-    order = [*range(len(feature.specials), len(keys)), *range(len(feature.specials))]
-    return [
-        (
-            feature.name + (f"={key}" if isinstance(key := keys[axis], str) else suffixes[key]),
-            (axes == axis).sum(axis=0) * math.sqrt(weights[axis]),
-        )
-        for axis in order
-        if held[axis] and weights[axis]
-    ]
+    # An axis that no row holds has no column, and levels come before the special axes.
+    shown = np.flatnonzero(np.bincount(axes, minlength=len(keys)) * weights)
+    shown = shown[np.argsort(shown < len(feature.specials), kind="stable")]
+    places = np.full(len(keys), len(shown))
+    places[shown] = np.arange(len(shown))
+    values = np.zeros((len(shown) + 1, len(kept)))
+    np.add.at(values, (places[axes], rows), np.sqrt(weights)[axes])
+    suffixes: dict[str | int, str] = {NULL: " is null", UNSEEN: " is unseen"}
+    names = [feature.name + suffixes.get(keys[axis], f"={keys[axis]}") for axis in shown]
+    # A feature with no axis at all still gets a column, of zeros.
+    return list(zip(names or [feature.name], values, strict=False))

@@ -9,7 +9,7 @@ import polars as pl
 from polars_cluster.encoding import levels
 from polars_cluster.encoding.arrow import NULL
 from polars_cluster.encoding.columns import Path
-from polars_cluster.encoding.levels import BLANK, FLAG_TEXTS, LISTED, UNSEEN, Coded
+from polars_cluster.encoding.levels import FLAG_TEXTS, LISTED, UNSEEN, Coded
 from polars_cluster.encoding.numbers import (
     Axis,
     axis_of,
@@ -97,10 +97,10 @@ class LevelFeature(_Feature):
 
     @property
     def specials(self) -> tuple[int, ...]:
-        return (NULL, UNSEEN, LISTED, BLANK) if self.kind == "tags" else (NULL, UNSEEN)
+        return (NULL, UNSEEN, LISTED) if self.kind == "tags" else (NULL, UNSEEN)
 
     def axis_weights(self) -> Floats:
-        silent = {LISTED, BLANK, FLAG_TEXTS[0]} if self.kind == "asymmetric" else {LISTED, BLANK}
+        silent = {LISTED, FLAG_TEXTS[0]} if self.kind == "asymmetric" else {LISTED}
         return np.array([self.weight * (key not in silent) for key in self.specials + self.levels])
 
     def axis_leads(self) -> Mask:
@@ -111,16 +111,16 @@ class LevelFeature(_Feature):
     def axes_of(self, texts: tuple[str, ...]) -> Codes:
         """The axis of each code of a `Coded` with these texts; special codes wrap around."""
         axes = {key: axis for axis, key in enumerate(self.specials + self.levels)}
-        keys: tuple[str | int, ...] = (*texts, BLANK, LISTED, UNSEEN, NULL)
+        keys: tuple[str | int, ...] = (*texts, LISTED, UNSEEN, NULL)
         return np.array([axes.get(key, axes[UNSEEN]) for key in keys], np.int32)
 
     def read(self, series: pl.Series) -> Coded:
         if series.null_count() == len(series):
-            return Coded(np.full((1, len(series)), NULL, np.int32), ())
+            return Coded(np.full(len(series), NULL, np.int32), ())
         if self.kind == "tags":
             if not (levels.is_text(inner := element_dtype(series.dtype)) or inner == pl.Null):
                 self._refuse(series, "lists of text")
-            return levels.read_tags(series, self.name)
+            return levels.read_tags(series)
         if series.dtype.is_nested() or series.dtype.is_object():
             self._refuse(series, "single levels")
         if not self.is_flag:
@@ -144,7 +144,7 @@ def positions_in(order: tuple[str, ...], series: pl.Series, name: str) -> Floats
             "which its order of levels lacks",
             "list every level in `kinds`.",
         )
-    found: Floats = np.array([*(positions[text] for text in coded.texts), np.nan])[coded.codes[0]]
+    found: Floats = np.array([*(positions[text] for text in coded.texts), np.nan])[coded.codes]
     return found
 
 

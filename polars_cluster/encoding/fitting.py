@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from polars_cluster.encoding import choice, levels
+from polars_cluster.encoding import levels, suspects
 from polars_cluster.encoding.arrow import NULL
 from polars_cluster.encoding.columns import Column
 from polars_cluster.encoding.distribution import Distribution
@@ -41,7 +41,6 @@ class Fitted:
     feature: Feature
     values: Values
     nulls: int  # rows with any part missing
-    numbers_the_rows: bool = False
 
 
 def fit_column(column: Column, weights: Floats) -> Fitted | str:
@@ -97,14 +96,14 @@ def _fit_text(column: Column) -> Fitted | str:
     if kind in ("numeric", "ordinal"):
         raise _wrong_kind(column, "cast it to numbers, or give `kinds` its levels in order.")
     if not column.named:
-        if choice.is_named_like_a_key(column.path[-1]):
-            return choice.KEY
+        if suspects.is_key(column.path[-1], column.series):
+            return suspects.KEY
         few = levels.read_few_levels(series, levels.USUAL_LEVELS)
         texts = few.texts if few else series.drop_nulls().head(200).cast(pl.String).to_list()
         count = len(few.texts) if few else len(series)
         reasons = (
-            choice.too_many_levels(count, series.count()),
-            choice.disguised_text(column.name, texts),
+            suspects.too_many_levels(count, series.count()),
+            suspects.disguised_text(column.name, texts),
         )
         if few and not any(reasons):
             return _level_feature(column, "nominal", few)
@@ -127,9 +126,9 @@ def _fit_tags(column: Column) -> Fitted | str:
     if not column.named:
         flat = levels.flatten_lists(column.series)
         few = levels.read_few_levels(flat, levels.USUAL_LEVELS)
-        if reason := choice.too_many_levels(len(few.texts) if few else len(flat), flat.count()):
+        if reason := suspects.too_many_levels(len(few.texts) if few else len(flat), flat.count()):
             return reason
-    return _level_feature(column, "tags", levels.read_tags(column.series, column.name))
+    return _level_feature(column, "tags", levels.read_tags(column.series))
 
 
 def _flag(column: Column, coded: Coded, cutoff: float | None = None, origin: int = 0) -> Fitted:
@@ -148,8 +147,9 @@ def _level_feature(
     cutoff: float | None = None,
     origin: int = 0,
 ) -> Fitted:
-    nulls = int(np.count_nonzero(coded.codes[0] == NULL))
-    distinct = bool((coded.codes != coded.codes[:, :1]).any())
+    nulls = int(np.count_nonzero(coded.codes == NULL))
+    some_lack_a_tag = len(coded.tags) < len(coded.codes) * len(coded.texts) and kind == "tags"
+    distinct = some_lack_a_tag or bool((coded.codes != coded.codes[0]).any())
     texts = FLAG_TEXTS if is_flag else tuple(sorted(coded.texts))
     feature = LevelFeature(
         column.path, column.weight, kind, texts, is_flag, cutoff, origin, distinct
@@ -166,7 +166,7 @@ def _fit_ordered_levels(column: Column, weights: Floats) -> Fitted:
     if None in order or len(set(order)) < len(order):
         raise ClusterValueError(
             f"`kinds` lists the levels of column {column.name!r} as {column.kind!r}",
-            "list each level once, and no null.",
+            "list each level once, and all of one type.",
         )
     positions = positions_in(tuple(order), column.series, column.name)
     moments = moments_of(positions, weights)
@@ -183,13 +183,13 @@ def _fit_numbers(column: Column, weights: Floats) -> Fitted | str:
     values = read_numbers(column.series, origin)
     moments = moments_of(values, weights)
     judged = not column.named and axis == "number"
-    if judged and choice.is_named_like_a_key(column.path[-1]) and choice.is_whole(values):
-        return choice.KEY
+    if judged and suspects.is_key(column.path[-1], column.series) and suspects.is_whole(values):
+        return suspects.KEY
     if moments.low == -math.inf or moments.high == math.inf:
         refuse_infinities(column.name, values)
 
     ends = {moments.low, moments.high}
-    zero_or_one = axis == "number" and not origin and ends <= {0, 1} and choice.is_whole(values)
+    zero_or_one = axis == "number" and not origin and ends <= {0, 1} and suspects.is_whole(values)
     if column.kind in ("binary", "asymmetric") or (
         zero_or_one and column.kind is None and column.scale == "auto"
     ):
@@ -206,8 +206,7 @@ def _fit_numbers(column: Column, weights: Floats) -> Fitted | str:
         scaling = _scale(column, values, moments, weights, origin)
     kind: Literal["ordinal", "numeric"] = "ordinal" if column.kind == "ordinal" else "numeric"
     feature = NumberFeature(column.path, column.weight, kind, axis, origin, None, (scaling,))
-    numbering = judged and choice.numbers_the_rows(values, moments)
-    return Fitted(feature, values[None], moments.missing, numbering)
+    return Fitted(feature, values[None], moments.missing)
 
 
 def _median_cutoff(values: Floats, moments: Moments, weights: Floats) -> float:

@@ -1,17 +1,15 @@
 """Text, flags and tags as codes. Levels are known by their text, never by a physical code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
 from polars_cluster.encoding.arrow import NULL, number_texts, read_floats
-from polars_cluster.runtime.arrays import Codes, Floats, Mask
-from polars_cluster.runtime.memory import require_memory
+from polars_cluster.runtime.arrays import Codes, Floats, Indices
 
-# Codes beside NULL and the positions in `texts`. A list of tags starts with LISTED or NULL,
-# and is padded with BLANK.
-UNSEEN, LISTED, BLANK = -2, -3, -4
+# Codes beside NULL and the positions in `texts`. A row that has a list of tags is LISTED.
+UNSEEN, LISTED = -2, -3
 FLAG_TEXTS = ("false", "true")
 USUAL_LEVELS = 1000
 
@@ -22,13 +20,17 @@ _TRUTHS = dict.fromkeys(["false", "f", "no", "n", "0"], 0) | dict.fromkeys(
 
 @dataclass(frozen=True)
 class Coded:
-    codes: Codes  # (slots, n); only tags have more than one slot
+    codes: Codes  # (n,)
     texts: tuple[str, ...]
+    # The row and the code of each tag, in the order of the rows and then of the tags' text.
+    tag_rows: Indices = field(default_factory=lambda: np.empty(0, np.int64))
+    tags: Codes = field(default_factory=lambda: np.empty(0, np.int32))
 
-    @property
-    def missing(self) -> Mask:
-        absent: Mask = self.codes[0] == NULL
-        return absent
+    def holdings(self) -> tuple[Indices, Codes]:
+        """Each row with its code, then each with each of its tags."""
+        return np.append(np.arange(len(self.codes)), self.tag_rows), np.append(
+            self.codes, self.tags
+        )
 
 
 def is_text(dtype: pl.DataType | None) -> bool:
@@ -36,10 +38,15 @@ def is_text(dtype: pl.DataType | None) -> bool:
 
 
 def as_text(series: pl.Series) -> pl.Series:
-    """Values as their text, in which the integer 1 and the float 1.0 agree."""
+    """Values as their text, in which equal values of different dtypes, such as 1 and 1.0, agree."""
     if series.dtype.is_float():
         text = series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
         return text.replace("-0", "0")
+    if isinstance(series.dtype, pl.Decimal) and series.dtype.scale:
+        return series.cast(pl.String).str.strip_chars_end("0").str.strip_suffix(".")
+    if isinstance(series.dtype, pl.Datetime):
+        utc = series.dt.convert_time_zone("UTC") if series.dtype.time_zone else series
+        return utc.dt.to_string("%F %T%.f")
     if series.dtype == pl.Duration:
         return series.dt.to_string("iso")
     if series.dtype == pl.Binary:
@@ -50,7 +57,7 @@ def as_text(series: pl.Series) -> pl.Series:
 def read_few_levels(series: pl.Series, most: int) -> Coded | None:
     """None if there are more than `most` levels."""
     found = number_texts(as_text(series), min(most, len(series)))
-    return found and Coded(found[0][None], tuple(found[1]))
+    return found and Coded(found[0], tuple(found[1]))
 
 
 def read_levels(series: pl.Series) -> Coded:
@@ -70,7 +77,7 @@ def flags_of(values: Floats, cutoff: float | None = None) -> Coded:
     if cutoff is None:
         codes[codes != values] = UNSEEN
     codes[np.isnan(values)] = NULL
-    return Coded(codes[None], FLAG_TEXTS)
+    return Coded(codes, FLAG_TEXTS)
 
 
 def truths_of(coded: Coded) -> Coded:
@@ -83,25 +90,16 @@ def flatten_lists(series: pl.Series) -> pl.Series:
     return series.explode(empty_as_null=False, keep_nulls=False)
 
 
-def read_tags(series: pl.Series, name: str) -> Coded:
+def read_tags(series: pl.Series) -> Coded:
     """Each row's distinct tags in the order of their text. Nulls within a list are no tags."""
     if isinstance(series.dtype, pl.Array):
         series = series.arr.to_list()
     flat = read_levels(flatten_lists(series))
     texts = sorted(flat.texts)
     positions = {text: position for position, text in enumerate(texts)}
-    tags = np.array([*(positions[text] for text in flat.texts), NULL])[flat.codes[0]]
+    tags = np.array([*(positions[text] for text in flat.texts), NULL])[flat.codes]
     owners = np.repeat(np.arange(len(series)), series.list.len().fill_null(0).to_numpy())
     pairs = np.sort((owners * len(texts) + tags)[tags != NULL])
     owners, tags = np.divmod(pairs[np.diff(pairs, prepend=-1) != 0], max(len(texts), 1))
-    counts = np.bincount(owners, minlength=len(series))
-    slots = 1 + int(counts.max(initial=0))
-    require_memory(
-        8 * slots * len(series),
-        f"column {name!r}, with up to {slots - 1:,} tags in a row,",
-        "shorten the longest lists, or leave the column out.",
-    )
-    codes = np.full((slots, len(series)), BLANK, np.int32)
-    codes[0] = np.where(series.is_null().to_numpy(), NULL, LISTED)
-    codes[1 + np.arange(len(tags)) - (np.cumsum(counts) - counts)[owners], owners] = tags
-    return Coded(codes, tuple(texts))
+    codes = np.where(series.is_null().to_numpy(), NULL, LISTED).astype(np.int32)
+    return Coded(codes, tuple(texts), owners, tags.astype(np.int32))

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, time, timedelta
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -19,6 +21,8 @@ ScaleName: TypeAlias = Literal[
 ]
 Scale: TypeAlias = ScaleName | float | None
 NullPolicy: TypeAlias = Literal["impute", "exclude", "error"]
+
+_LEVEL_TYPES = (str, Real, Decimal, date, time, timedelta)
 
 
 @dataclass(frozen=True)
@@ -61,10 +65,13 @@ def check_number(argument: str, value: object, *, zero: bool = True) -> float:
     """A finite number that is positive or, where allowed, zero."""
     if isinstance(value, bool) or not isinstance(value, Real):
         raise ClusterTypeError(f"{argument} is {describe(value)}, but it must be a number")
-    number = float(value)
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf
     if not (math.isfinite(number) and (number >= 0 if zero else number > 0)):
         least = "zero or more" if zero else "above zero"
-        raise ClusterValueError(f"{argument} is {value}, but it must be finite and {least}")
+        raise ClusterValueError(f"{argument} is {number:g}, but it must be finite and {least}")
     return number
 
 
@@ -89,6 +96,8 @@ def _entries(argument: str, mapping: object) -> Iterable[tuple[str, Any]]:
 def _check_kind(argument: str, kind: object) -> None:
     if isinstance(kind, str) or not isinstance(kind, Sequence):
         check_choice(argument, kind, get_args(KindName))
+    elif odd := [level for level in kind if not isinstance(level, _LEVEL_TYPES)]:
+        raise ClusterTypeError(f"{argument} lists {describe(odd[0])}, which cannot be a level")
 
 
 def _check_scale(argument: str, scale: object) -> None:

@@ -159,7 +159,8 @@ def _auto(values: Floats, moments: Moments, weights: Floats, origin: float) -> S
 
     lower, median, upper = column.quantiles(0.01, 0.5, 0.99)
     if column.count_of(median) >= 0.9 * column.count or lower == upper:
-        curve = Curve("asinh", median, replace(column, values=column.values - median).median_size())
+        half_gaps = replace(column, values=column.values / 2 - median / 2)
+        curve = Curve("asinh", median, min(2 * half_gaps.median_size(), 1e308))
         rare = moments_of(curve(column.values), column.weights)
         return Scaling("asinh, range", rare, 0.0, (rare.high - rare.low) / math.sqrt(2), (curve,))
 

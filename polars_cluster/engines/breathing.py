@@ -8,12 +8,14 @@ import numpy as np
 
 from polars_cluster.distances.centres import means_of_rows, squared_distances_to_own, squared_gap
 from polars_cluster.distances.table import Table
+from polars_cluster.distances.ties import ascending, clearly_below
 from polars_cluster.distances.tiles import Tiles
 from polars_cluster.engines.lloyd import Partition, lloyd
 from polars_cluster.runtime.arrays import Floats, Indices
 from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.scalars import item, put
+from polars_cluster.runtime.threads import run_ranges
 
 # Lloyd's algorithm need only run far enough to tell two starts apart.
 _STEPS = 30
@@ -46,7 +48,7 @@ def breathe(
         if exhaled.objective > best.objective * (1 - _WORTHWHILE / max(k, 10)):
             failures += depth <= _SHALLOW
             depth = (depth + 2) // 3
-        best = min(best, exhaled, key=lambda partition: partition.objective)
+        best = best.or_better(exhaled)
         progress.advance()
     return best
 
@@ -77,11 +79,10 @@ def _merge_closest(table: Table, partition: Partition, k: int) -> Floats:
     """Merge disjoint pairs of clusters, cheapest by Ward's criterion first, down to `k`."""
     means, weights = partition.centres.means.copy(), partition.weights.copy()
     while len(means) > k:
-        partners, costs = np.empty(len(means), np.int64), np.empty(len(means))
-        _cheapest_partners(means, weights, table.levels.weights, partners, costs)
+        partners, costs = _cheapest_partners(means, weights, table.levels.weights)
         touched: set[int] = set()
         kept = np.ones(len(means), np.bool_)
-        for one in np.argsort(costs, kind="stable")[: len(means) - k].tolist():
+        for one in ascending(costs)[: len(means) - k].tolist():
             other = int(partners[one])
             if touched.isdisjoint((one, other)):
                 touched.update((one, other))
@@ -92,16 +93,36 @@ def _merge_closest(table: Table, partition: Partition, k: int) -> Floats:
     return means
 
 
-@kernel
 def _cheapest_partners(
-    means: Floats, weights: Floats, level_weights: Floats, partners: Indices, costs: Floats
+    means: Floats, weights: Floats, level_weights: Floats
+) -> tuple[Indices, Floats]:
+    partners, costs = np.empty(len(means), np.int64), np.empty(len(means))
+    run_ranges(
+        lambda start, stop, _: _find_partners(
+            means, weights, level_weights, partners, costs, start, stop
+        ),
+        len(means),
+        len(means) ** 2 * (3 + 0.2 * means.shape[1]),
+    )
+    return partners, costs
+
+
+@kernel
+def _find_partners(
+    means: Floats,
+    weights: Floats,
+    level_weights: Floats,
+    partners: Indices,
+    costs: Floats,
+    start: int,
+    stop: int,
 ) -> None:
-    for one in range(means.shape[0]):
+    for one in range(start, stop):
         least, partner = np.inf, 0 if one else 1
         for other in range(means.shape[0]):
             squared = squared_gap(means, one, means, other, level_weights)
             cost = squared / (1.0 / item(weights, one) + 1.0 / item(weights, other))
-            if cost < least and other != one:
+            if clearly_below(cost, least) and other != one:
                 least, partner = cost, other
         put(costs, one, least)
         put(partners, one, partner)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_cluster.distances.centres import EXACT_LANES
-from polars_cluster.distances.table import Rows, Table, weight_of
+from polars_cluster.distances.table import Rows, Table, code_span, weight_of
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Floats, aligned_empty, round_up
 from polars_cluster.runtime.compilation import inlined, kernel
@@ -59,7 +59,7 @@ def tally(
     rows: Rows, row: int, summaries: Summaries, block: int, cluster: int, sign: float
 ) -> None:
     """Add the row to a cluster's summary, or with `sign` -1 take it out."""
-    numbers, codes, _ = rows
+    numbers, codes = rows.numbers, rows.codes
     anchors, sums = summaries
     width = numbers.shape[1]
     weight = sign * weight_of(rows, row)
@@ -77,8 +77,9 @@ def tally(
     add_to(sums, (block, cluster, _TRAFFIC), sign * square)
     add_to(sums, (block, cluster, _WEIGHT_TRAFFIC), sign * weight)
     shares = _OFFSETS + anchors.shape[1]
-    for slot in range(codes.shape[1]):
-        add_to(sums, (block, cluster, shares + item(codes, (row, slot))), weight)
+    first, last = code_span(rows, row)
+    for slot in range(first, last):
+        add_to(sums, (block, cluster, shares + item(codes, slot)), weight)
 
 
 @kernel

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from polars_cluster.distances.content import DistinctRows
+from polars_cluster.distances.ties import ascending
 from polars_cluster.runtime.arrays import Codes, Floats, Indices
 from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.scalars import item, larger, put, smaller
@@ -24,9 +25,8 @@ class Dendrogram:
     def from_merges(cls, children: Indices, heights: Floats, distinct: DistinctRows) -> Self:
         """From the merges of the distinct rows, in any order that has parts before wholes."""
         n, m = len(distinct.groups), len(distinct.firsts)
-        order = np.argsort(heights)
-        if (np.diff(ordered := heights[order]) == 0).any():
-            order = np.argsort(heights, kind="stable")
+        order = ascending(heights)
+        ordered = np.maximum.accumulate(heights[order])
         numbers = np.full(2 * m - 1, -1)
         numbers[m + order] = np.arange(2 * n - m, 2 * n - 1)
         joined, sizes = np.empty((n - 1, 2), np.int64), np.ones(2 * n - 1, np.int64)

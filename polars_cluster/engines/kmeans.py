@@ -113,4 +113,4 @@ def _search(
     # Threads pay only if a single step outlasts handing over the GIL.
     step_cost = 4 * len(sample) * sample.row_cost
     found = map_items(improve, list(zip(starts, rng.spawn(2), strict=False)), step_cost)
-    return min(found, key=lambda partition: partition.objective).centres.means
+    return found[0].or_better(found[-1]).centres.means

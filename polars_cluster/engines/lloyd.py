@@ -19,6 +19,7 @@ from polars_cluster.distances.centres import (
 )
 from polars_cluster.distances.content import content_keys
 from polars_cluster.distances.table import Table
+from polars_cluster.distances.ties import TIE, ascending, clearly_below
 from polars_cluster.distances.tiles import Tiles
 from polars_cluster.engines.assignment import Assignment, rows_per_block
 from polars_cluster.engines.cluster_sums import (
@@ -47,6 +48,9 @@ class Partition:
     @property
     def objective(self) -> float:
         return float(self.spreads.sum())
+
+    def or_better(self, other: "Partition") -> "Partition":
+        return other if clearly_below(other.objective, self.objective) else self
 
 
 def lloyd(
@@ -106,10 +110,10 @@ def _relocate(table: Table, centres: Centres, labels: Codes, empty: Indices) -> 
     """Put the centres of empty clusters on the rows that lie farthest from their own."""
     squared = squared_distances_to_own(table, centres, labels)
     cutoff = np.partition(squared, -len(empty))[-len(empty)]
-    far = np.flatnonzero((squared >= cutoff) & (squared > 0))
+    far = np.flatnonzero((squared >= cutoff * (1 - TIE)) & (squared > 0))
     # Equal rows count once, and content, not position, breaks ties.
     far = far[np.unique(content_keys(table.take(far)), return_index=True)[1]]
-    far = far[np.argsort(-squared[far], kind="stable")][: len(empty)]
+    far = far[ascending(-squared[far])][: len(empty)]
     places = means_of_rows(table, far)
     if np.array_equal(places, centres.means[empty[: len(far)]]):
         raise ClusterValueError(

@@ -8,6 +8,7 @@ import numpy as np
 
 from polars_cluster.distances.centres import centres_at, means_of_rows, squared_distances_to_all
 from polars_cluster.distances.table import Table
+from polars_cluster.distances.ties import first_least
 from polars_cluster.runtime.arrays import Floats, Indices
 
 SeedingRule: TypeAlias = Literal["maxmin", "random"]
@@ -22,7 +23,7 @@ def greedy_seeds(table: Table, k: int, rng: np.random.Generator) -> Floats:
 
 def maxmin_seeds(table: Table, k: int, rng: np.random.Generator) -> Floats:
     """From a random row on, always the row farthest from those already picked."""
-    return _grow(table, k, rng, lambda nearest: np.array([nearest.argmax()]))
+    return _grow(table, k, rng, lambda nearest: np.array([first_least(-nearest)]))
 
 
 def random_seeds(table: Table, k: int, rng: np.random.Generator) -> Floats:
@@ -49,6 +50,6 @@ def _grow(
         proposed = means_of_rows(table, propose(nearest) if centre else draw(weights, 1, rng))
         squares = squared_distances_to_all(table, centres_at(proposed, table.levels))
         np.minimum(squares, nearest, out=squares)
-        best = np.einsum("cr,r->c", squares, weights).argmin()
+        best = first_least(np.einsum("cr,r->c", squares, weights))
         means[centre], nearest = proposed[best], squares[best]
     return means

@@ -31,6 +31,7 @@ from polars_cluster.distances.nearest_point import (
 )
 from polars_cluster.distances.points import DENSE_LEVELS, Points, blend_tails, points_of
 from polars_cluster.distances.table import Table
+from polars_cluster.distances.ties import clearly_below
 from polars_cluster.distances.tiles import viewpoint_of
 from polars_cluster.runtime.arrays import Bytes, Codes, Floats, Indices
 from polars_cluster.runtime.compilation import inlined, kernel
@@ -61,7 +62,7 @@ def ward(table: Table, progress: Progress) -> Merges:
     n = len(table)
     width = table.width + min(len(table.levels.weights), DENSE_LEVELS)
     require_memory(
-        n * (24 * width + 32 * table.slots + 200),
+        n * (24 * width + 32 * table.codes_per_row + 200),
         f"Ward linkage of {n:,} distinct rows",
         "cluster a sample of the rows, or use `kmeans`.",
     )
@@ -95,12 +96,21 @@ def _run_round(tree: KdTree, clusters: _Clusters, merges: Merges, progress: Prog
     targets, weights, nearest = clusters
     stale = np.flatnonzero(nearest.places == _STALE).astype(np.int32)
     find_nearest(tree, targets, stale, nearest, progress)
-    pairs = _merge_mutual_pairs(clusters, merges, len(merges.costs) + 1 - len(weights))
-    progress.advance(pairs)
-    if not pairs:
-        # Old neighbours that tie with new clusters can point in a circle; fresh ones cannot.
-        nearest.places.fill(_STALE)
-    return len(weights) > _FEW and pairs < max(len(stale) / 40, len(weights) / 200)
+    places = nearest.places
+    here = np.arange(len(places), dtype=np.int32)
+    ones = np.flatnonzero(
+        (places.take(places) == here) & (targets.names < targets.names.take(places))
+    )
+    # New nodes are numbered by their parts' names, so that the tree's layout cannot sway a tie.
+    numbers = np.empty(len(ones), np.int64)
+    numbers[np.argsort(targets.names[ones])] = np.arange(len(ones))
+    _merge_pairs(clusters, merges, len(merges.costs) + 1 - len(weights), ones, numbers)
+    progress.advance(len(ones))
+    if not len(ones):
+        # Old neighbours that tie with new clusters can point in a circle.
+        places.fill(_STALE)
+        return len(stale) == len(weights)
+    return len(weights) > _FEW and len(ones) < max(len(stale) / 40, len(weights) / 200)
 
 
 def _run_chain(tree: KdTree, clusters: _Clusters, merges: Merges, progress: Progress) -> None:
@@ -109,7 +119,7 @@ def _run_chain(tree: KdTree, clusters: _Clusters, merges: Merges, progress: Prog
     done = len(merges.costs) + 1 - room
     chain = Nearest(np.empty(room, np.int32), np.empty(room))
     chained = np.zeros(room, np.uint8)
-    packet, goal, length = empty_packet(tree), done + room // 8, 0
+    packet, goal, length = empty_packet(tree), done + max(room // 8, 1), 0
     searches = 1 + int(2e8 / packet_cost(clusters.targets))
     while done < goal:
         before = done
@@ -165,20 +175,20 @@ def _merge(
 
 
 @kernel
-def _merge_mutual_pairs(clusters: _Clusters, merges: Merges, done: int) -> int:
-    """Gives their number, and leaves stale each cluster that merged or pointed at one that did."""
+def _merge_pairs(
+    clusters: _Clusters, merges: Merges, done: int, ones: Indices, numbers: Indices
+) -> None:
+    """Merge `ones` with their neighbours. Those and whoever pointed at them become stale."""
     places, costs = clusters.nearest
-    names, newest, pairs = clusters.targets.names, merges.costs.shape[0] + done, 0
-    for one in range(places.shape[0]):
+    names, newest = clusters.targets.names, merges.costs.shape[0] + done
+    for pair in range(ones.shape[0]):
+        one = item(ones, pair)
         other = as_index(item(places, one))
-        if (other > one) & (item(places, other) == one):
-            _merge(clusters, merges, done + pairs, one, other, item(costs, one))
-            pairs += 1
+        _merge(clusters, merges, done + item(numbers, pair), one, other, item(costs, one))
     for one in range(places.shape[0]):
         other = item(places, one)
         changed = (item(names, other) > newest) | (item(names, one) > newest)
         put(places, one, _STALE if changed else other)
-    return pairs
 
 
 @kernel
@@ -212,7 +222,7 @@ def _follow_chain(
         search_packets(tree, clusters.targets, chain.places[length - 1 : length], nearest, packet)
         ahead = item(nearest.places, last)
         # Only rounding can make a cluster farther back in the chain look nearer.
-        if item(nearest.costs, last) < link and not item(chained, ahead):
+        if clearly_below(item(nearest.costs, last), link) and not item(chained, ahead):
             put(chained, ahead, 1)
             put(chain.places, length, ahead)
             put(chain.costs, length, item(nearest.costs, last))

@@ -53,13 +53,14 @@ def _in_own_units(means: Floats, origin: int, dtype: pl.DataType) -> pl.Series:
         return pl.Series(means + float(origin), nan_to_null=True)
     per_unit = ticks_per_unit(dtype)
     ticks = pl.Series(np.round(means * per_unit), nan_to_null=True).cast(pl.Int128)
-    return (ticks + pl.Series([origin * per_unit], dtype=pl.Int128)).cast(pl.Int64).cast(dtype)
+    ticks += pl.Series([origin * per_unit], dtype=pl.Int128)
+    # Rounding can carry a mean just past the last value that the dtype holds.
+    return ticks.clip(-(2**63), 2**63 - 1).cast(pl.Int64).cast(dtype)
 
 
 def _tally(codes: Codes, count: int, members: Members) -> tuple[Indices, Indices, Floats]:
     """Each cluster and code from 0 to `count` that occur together, and their weight."""
-    pairs = (members.labels * count + codes).reshape(-1)
-    weights = np.broadcast_to(members.weights, codes.shape).reshape(-1)
+    pairs, weights = members.labels * count + codes, members.weights
     if members.k * count <= len(pairs):
         totals = sum_by(pairs, weights)
         found = np.flatnonzero(totals)
@@ -76,7 +77,7 @@ def _most_frequent(series: pl.Series, members: Members) -> pl.Series:
     count = len(coded.texts) + 1
     ranks = np.full(count, count - 1, np.int32)
     ranks[sorted(range(count - 1), key=coded.texts.__getitem__)] = np.arange(count - 1)
-    codes = ranks[coded.codes[0]]
+    codes = ranks[coded.codes]
     clusters, levels, totals = _tally(codes, count, members)
     order = np.lexsort((-totals, clusters))
     winners = levels[order[np.searchsorted(clusters, np.arange(members.k))]]
@@ -88,11 +89,10 @@ def _most_frequent(series: pl.Series, members: Members) -> pl.Series:
 
 def _common_tags(feature: LevelFeature, series: pl.Series, members: Members) -> pl.Series:
     coded = feature.read(series)
-    count = len(coded.texts) + 1
-    # Code 0 gathers all that is no tag.
-    clusters, tags, totals = _tally(np.maximum(coded.codes + 1, 0), count, members)
-    common = (tags > 0) & (2 * totals >= sum_by(members.labels, members.weights)[clusters])
+    holders = Members(members.labels[coded.tag_rows], members.weights[coded.tag_rows], members.k)
+    clusters, tags, totals = _tally(coded.tags, len(coded.texts) + 1, holders)
+    common = 2 * totals >= sum_by(members.labels, members.weights)[clusters]
     lists: list[list[str]] = [[] for _ in range(members.k)]
     for cluster, tag in zip(clusters[common], tags[common], strict=True):
-        lists[cluster].append(coded.texts[tag - 1])
+        lists[cluster].append(coded.texts[tag])
     return pl.Series(lists, dtype=pl.List(pl.String))

@@ -22,8 +22,7 @@ def rank_clusters(table: Table, labels: Codes, sizes: Indices) -> Indices:
         return np.argsort(-sizes)
     smallest = np.full(len(sizes), -1)
     _find_smallest_rows(table.rows, labels, smallest)
-    numbers, codes, _ = table.take(smallest).rows
-    return np.lexsort((*codes.T[::-1], *numbers.T[::-1], -sizes))
+    return np.lexsort((*table.take(smallest).sort_keys(), -sizes))
 
 
 def renumber(labels: Codes, ranking: Indices) -> Codes:

@@ -41,6 +41,6 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a helper into each kernel that calls it. Python cannot call it."""
+    """Compile a helper into each kernel that calls it."""
     compiled = numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function)
     return cast(Function, compiled)

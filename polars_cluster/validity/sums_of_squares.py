@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polars_cluster.distances.table import Rows, Table, weight_of
+from polars_cluster.distances.table import Rows, Table, code_span, weight_of
 from polars_cluster.runtime.arrays import Codes, Floats
 from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.memory import require_memory
@@ -39,7 +39,7 @@ def _sum_clusters(
     rows: Rows, labels: Codes, anchors: Floats, sums: Floats, weights: Floats
 ) -> None:
     """Sum offsets from each cluster's first row, so that equal rows give exactly their value."""
-    numbers, codes, _ = rows
+    numbers, codes = rows.numbers, rows.codes
     width = numbers.shape[1]
     for row in range(labels.shape[0]):
         cluster, weight = item(labels, row), weight_of(rows, row)
@@ -50,5 +50,6 @@ def _sum_clusters(
         for axis in range(width):
             offset = item(numbers, (row, axis)) - item(anchors, (cluster, axis))
             add_to(sums, (cluster, axis), weight * offset)
-        for slot in range(codes.shape[1]):
-            add_to(sums, (cluster, width + item(codes, (row, slot))), weight)
+        first, last = code_span(rows, row)
+        for slot in range(first, last):
+            add_to(sums, (cluster, width + item(codes, slot)), weight)

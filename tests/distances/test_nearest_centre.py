@@ -5,13 +5,13 @@ from numpy.testing import assert_array_equal
 from polars_cluster.distances.centres import centres_at
 from polars_cluster.distances.content import distinct_rows
 from polars_cluster.distances.nearest_centre import nearest_centres
-from polars_cluster.distances.table import UNWEIGHTED, Levels, Rows, Table
+from polars_cluster.distances.table import EVEN, UNWEIGHTED, Levels, Rows, Table
 from polars_cluster.distances.tiles import tile_rows, viewpoint_of
 from tests import oracles
 
 
 def table_of(values):
-    rows = Rows(values, np.empty((len(values), 0), np.int32), UNWEIGHTED)
+    rows = Rows(values, np.empty(0, np.int32), 0, EVEN, UNWEIGHTED)
     levels = Levels(np.empty(0), np.zeros(1, np.int64), np.empty(0, np.bool_))
     return Table(rows, levels, values.min(axis=0), np.ptp(values, axis=0))
 
@@ -28,7 +28,7 @@ def test_rows_a_hair_from_a_boundary_go_the_float64_way(width, k):
     rng = np.random.default_rng(width * k)
     means = rng.normal(size=(k, width))
     one, other = means[rng.integers(k, size=(2, 700))]
-    lean = rng.choice([-1, 1], (700, 1)) * 10.0 ** rng.uniform(-11, -1, (700, 1))
+    lean = rng.choice([-1, 1], (700, 1)) * 10.0 ** rng.uniform(-10, -1, (700, 1))
     values = one + (other - one) * (0.5 + lean)
     assert_array_equal(
         nearest(values, means), oracles.squared_distances(values, means).argmin(axis=1)

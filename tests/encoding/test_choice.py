@@ -1,5 +1,5 @@
 import re
-from datetime import date
+from datetime import UTC, date, datetime
 
 import numpy as np
 import polars as pl
@@ -93,6 +93,9 @@ def test_text_with_too_many_levels_is_left_out():
         (["1e-3", "2.5E2"], [0.001, 250]),
         (["\N{MINUS SIGN}4.5", "2.5"], [-4.5, 2.5]),
         ([str(n) for n in range(13)], list(range(13))),
+        (["2024-01-31T10:00:00Z"], [datetime(2024, 1, 31, 10, tzinfo=UTC)]),
+        (["2024-01-31T10:00:00+01:00"], [datetime(2024, 1, 31, 9, tzinfo=UTC)]),
+        (["2024-01-31 10:00:00"], [datetime(2024, 1, 31, 10)]),
         (["2024-01-31", "2023-12-01", ""], [date(2024, 1, 31), date(2023, 12, 1), None]),
     ],
 )
@@ -115,6 +118,7 @@ def test_other_dates_leave_the_format_to_the_caller(text):
         [f"{n:03}" for n in range(15)],
         ["18-24", "25-34", "65+"],
         ["1", "2", "many"],
+        ["-1", "0", "1"],
     ],
 )
 def test_codes_are_nominal(texts):
@@ -188,3 +192,22 @@ def test_a_setting_for_an_unused_column_is_an_error():
         is_used([1, 2], "id", scale={"id": "zscore"})
     with pytest.raises(ClusterValueError, match="levels are not scaled"):
         is_used(["a", "b"], scale={"x": "zscore"})
+
+
+@pytest.mark.parametrize("name", ["id_type", "musical_key"])
+def test_a_category_with_a_key_word_in_its_name_is_used(name):
+    assert is_used(["a", "b", "a"], name)
+    assert "key" in reason_left_out(np.arange(90) % 30, name)
+
+
+def test_a_setting_for_an_unused_struct_is_an_error():
+    with pytest.raises(ClusterValueError, match="`column_weights` names 'x', which is not a"):
+        is_used([{"a": 1}, {"a": 2}], columns="kept", column_weights={"x": 5})
+
+
+def test_rows_of_weight_zero_have_no_say_in_the_choice():
+    frame = beside_a_feature(["a", "b"] * 20 + [f"w{row}" for row in range(80)])
+    frame = frame.with_columns(w=np.arange(ROWS) < 40, n=np.random.default_rng(0).permutation(ROWS))
+    with pytest.warns(ClusterWarning, match="'n': just numbers the rows"):
+        features = frame.cluster.kmeans(2, row_weights="w").features
+    assert features["used"].to_list() == [True, True, False, False]

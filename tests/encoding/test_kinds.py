@@ -176,6 +176,7 @@ def test_slices_and_chunks_read_like_a_fresh_frame(size):
         (["a", "b", "c"], "binary", ClusterTypeError, "it has 3 levels"),
         (["a", "b"], ["a"], ClusterValueError, "holds 'b', which its order of levels lacks"),
         (["a", "b"], ["a", "b", "a"], ClusterValueError, "each level once"),
+        (["a", "b"], [["a"], ["b"]], ClusterTypeError, "cannot be a level"),
         (["a", "b"], "nominl", ClusterValueError, "did you mean 'nominal'"),
         ([[1.0], [2.0]], "nominal", ClusterTypeError, "always an embedding"),
         ([["a"], ["b"]], "numeric", ClusterTypeError, "always a set of tags"),
@@ -185,3 +186,27 @@ def test_slices_and_chunks_read_like_a_fresh_frame(size):
 def test_a_kind_that_does_not_fit_is_an_error(values, kind, error, message):
     with pytest.raises(error, match=message):
         encoded(values, kinds={"x": kind})
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "order"),
+    [
+        ([Decimal(10), Decimal("2.5")], pl.Decimal(5, 2), [2.5, 10]),
+        ([datetime(2024, 1, 2), datetime(2024, 1, 1)], pl.Datetime("ns"), None),
+        ([timedelta(days=1), timedelta(seconds=1)], pl.Duration("ms"), None),
+    ],
+)
+def test_equal_values_are_one_level_whatever_their_dtype(values, dtype, order):
+    got = encoded(values, dtype, kinds={"x": order or sorted(values)}, scale=None)
+    assert got["x"].to_list() == [1, 0]
+
+
+def test_a_feature_with_no_axis_still_has_its_rows():
+    assert encoded(["a", "b"], column_weights={"x": 0}).to_dict(as_series=False) == {"x": [0, 0]}
+
+
+def test_one_long_list_of_tags_takes_no_room_in_other_rows():
+    tags = [[f"t{tag}" for tag in range(900)]] + [[f"t{row % 7}"] for row in range(5000)]
+    result = pl.DataFrame({"tags": tags}).cluster.kmeans(8)
+    assert len(result._encoded.table.rows.codes) == 5001 + 5900
+    assert result.centers["tags"].list.len().to_list() == [1] * 7 + [900]

@@ -133,3 +133,12 @@ def test_copies_of_one_value_are_constant():
 def test_log_refuses_what_is_not_positive():
     with pytest.raises(ClusterValueError, match="'log' for column 'x', but 2 of its values"):
         scaled([1, 0, -2, 5], "log")
+
+
+def test_an_excluded_row_need_not_have_a_logarithm():
+    frame = pl.DataFrame({"x": [1, 4, -5], "y": [1, 2, None]})
+    assert frame.cluster.encode(scale="log", nulls="exclude")["x"].to_list() == [-1, 1, None]
+
+
+def test_a_rare_value_at_the_other_end_of_float64():
+    assert_allclose(scaled([-1.7e308] + [1.7e308] * 99)[:2], [-np.sqrt(2), 0])

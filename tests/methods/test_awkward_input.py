@@ -40,6 +40,8 @@ def with_odd(values, *odd):
         (PLAIN, 1, {"columns": ["Spent"]}, ValueError, "did you mean 'spend'"),
         (PLAIN, 1, {"columns": pl.col("spent")}, ValueError, "did you mean 'spend'"),
         (PLAIN, 1, {"columns": pl.col("spend") * 2}, TypeError, "neither a name nor a selector"),
+        (PLAIN, 1, {"columns": pl.selectors.matches("(")}, ValueError, "a selector that fails"),
+        (PLAIN, 1, {"scale": 10**400}, ValueError, "must be finite"),
         (PLAIN, 1, {"columns": 0}, TypeError, "neither a name nor a selector"),
         (PLAIN, 1, {"columns": "plan", "id": "plan"}, ValueError, "that is the `id`"),
         (PLAIN, 1, {"id": "plam"}, ValueError, "did you mean 'plan'"),

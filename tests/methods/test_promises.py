@@ -184,3 +184,27 @@ def test_real_tables_with_default_arguments(method, data, name):
     assert result.labels["cluster_distance"].is_finite().sum() == frame.height
     assert result.centers["cluster_size"].min() > frame.height / 100
     assert result.features["importance"].sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_ties_fall_alike_in_any_unit_order_or_way_of_weighting(method, seed):
+    rng = np.random.default_rng(seed)
+    rows = int(rng.choice([8, 30, 400]))
+    frame = pl.DataFrame(
+        {
+            "a": rng.integers(2, 12, rows),
+            "b": rng.integers(2, 6, rows),
+            "t": rng.choice(list("pq"), rows),
+            "w": rng.integers(1, 4, rows),
+        }
+    )
+    k = min(int(rng.integers(2, 9)), frame.n_unique(["a", "b", "t"]))
+
+    def labels(table, **options):
+        return method(table, k, columns=["a", "b", "t"], **options).labels["cluster"]
+
+    assert labels(frame.with_columns(pl.col("a") * 2.54, pl.col("b") / 10)).equals(labels(frame))
+    copies = np.arange(rows).repeat(frame["w"])
+    assert same_partition(labels(frame, row_weights="w")[copies], labels(frame[copies]))
+    tenths, order = frame.with_columns(pl.col("w") / 10), rng.permutation(rows)
+    assert labels(tenths[order], row_weights="w").equals(labels(tenths, row_weights="w")[order])

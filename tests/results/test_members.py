@@ -121,3 +121,10 @@ def test_summary_and_repr():
 def test_results_pickle():
     result = mixed(100).cluster.hierarchical(3)
     assert pickle.loads(pickle.dumps(result)).cut(4).frame.equals(result.cut(4).frame)
+
+
+def test_centers_at_the_end_of_a_dtypes_range():
+    frame = pl.DataFrame({"wait": pl.Series([1, 2, 2**63 - 1]).cast(pl.Duration("ns"))})
+    assert frame.cluster.kmeans(2).centers["wait"].to_physical()[1] == pytest.approx(
+        2**63, rel=1e-15
+    )

@@ -1,23 +1,27 @@
-"""Why a column is left out when the caller has not named it."""
+"""Recognising keys, row numbers, free text, and numbers or dates that are stored as text."""
 
+import math
 import re
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
+import polars as pl
 
 from polars_cluster.encoding.levels import USUAL_LEVELS
-from polars_cluster.encoding.moments import Moments
+from polars_cluster.encoding.numbers import read_numbers
 from polars_cluster.runtime.arrays import Floats
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 _KEY_WORDS = {"id", "uuid", "guid"}
 _KEY_NAME = re.compile(
-    r"index|idx|index level \d+|unnamed \d+|row (nr|no|num|number|index|idx)|.+ key"
+    r"index|idx|index level \d+|unnamed \d+|row (nr|no|num|number|index|idx)"
     r"|(account|client|cust|customer|invoice|item|member|order|product|row|session|user)id"
 )
 
 _FEW_LEVELS = 20
 _FEW_CODES = 12
+_CATEGORY_LEVELS = 24
 _BLANKS = {
     "",
     "-",
@@ -52,22 +56,32 @@ KEY = "named like a key; pass it as `id`"
 ROW_NUMBERS = "just numbers the rows; pass it as `id`"
 
 
-def is_named_like_a_key(name: str) -> bool:
+def is_key(name: str, series: pl.Series) -> bool:
+    """By its name; `id_type` or `musical_key` must also have more values than a category would."""
     words = [word.lower() for word in _WORD.findall(name)]
     if not words or words[0] in ("has", "is"):
         return False
-    return bool({words[0], words[-1]} & _KEY_WORDS or _KEY_NAME.fullmatch(" ".join(words)))
+    if words[-1] in _KEY_WORDS or _KEY_NAME.fullmatch(" ".join(words)):
+        return True
+    perhaps = words[0] in _KEY_WORDS or (len(words) > 1 and words[-1] == "key")
+    return perhaps and series.n_unique() > min(_CATEGORY_LEVELS, len(series) - 1)
 
 
 def is_whole(values: Floats) -> bool:
     return not (np.floor(values) < values).any()
 
 
-def numbers_the_rows(values: Floats, moments: Moments) -> bool:
+def numbers_the_rows(series: pl.Series) -> bool:
     """Whether the values, in any order, are a run of consecutive whole numbers."""
-    if len(values) < 100 or moments.missing or moments.high - moments.low != len(values) - 1:
+    if len(series) < 100 or not series.dtype.is_numeric() or series.null_count():
         return False
-    return is_whole(values) and bool(np.bincount((values - moments.low).astype(np.int64)).all())
+    if not float(series[0]).is_integer():
+        return False
+    low, high = cast(tuple[float, float], (series.min(), series.max()))
+    if not math.isfinite(low) or not math.isfinite(high) or int(high) - int(low) != len(series) - 1:
+        return False
+    steps = read_numbers(series, int(low))
+    return bool((steps == np.floor(steps)).all() and np.bincount(steps.astype(np.int64)).all())
 
 
 def too_many_levels(levels: int, values: int) -> str | None:
@@ -86,11 +100,13 @@ def disguised_text(name: str, texts: Sequence[str]) -> str | None:
         parse = "to_datetime" if any(date["time"] for date in dates) else "to_date"
         # Only the caller knows whether 01/02/2024 is in January.
         layout = "" if all(date["iso"] for date in dates) else "format=..., "
-        cast = f"{column}.str.{parse}({layout}strict=False)"
-        return f"looks like dates, so parse with {cast} and name it in `columns`"
+        zoned = any(re.search(r"(Z|UTC|[-+]\d\d:?\d\d)$", date["time"] or "") for date in dates)
+        zone = "time_zone='UTC', " if zoned else ""
+        mend = f"{column}.str.{parse}({layout}{zone}strict=False)"
+        return f"looks like dates, so parse with {mend} and name it in `columns`"
     if not (numbers := _mostly(_NUMBER, filled)):
         return None
-    if all(number[0].isdigit() for number in numbers):
+    if all(number[0].removeprefix("-").isdigit() for number in numbers):
         padded = any(len(number[0]) > 1 and number[0][0] == "0" for number in numbers)
         if padded or len(numbers) <= _FEW_CODES:
             return None

@@ -1,0 +1,112 @@
+"""Which columns become features, and telling the caller about the rest."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from polars_cluster.encoding import suspects
+from polars_cluster.encoding.columns import Column, is_label_pair, settings_by_column
+from polars_cluster.encoding.features import LevelFeature
+from polars_cluster.encoding.fitting import Fitted, fit_column
+from polars_cluster.encoding.options import EncodingOptions
+from polars_cluster.exceptions import ClusterValueError, ClusterWarning
+from polars_cluster.runtime.arrays import Floats, Indices
+from polars_cluster.runtime.threads import map_items
+
+EARLIER_LABELS = "the labels of an earlier run"
+
+# By name: each column's feature, or why it has none.
+Outcomes = dict[str, Fitted | str]
+
+
+def fit_columns(columns: Sequence[Column], rows: Indices | None, weights: Floats) -> Outcomes:
+    """Fit on these rows of the frame, or on all; `weights` are the whole frame's."""
+    if rows is not None:
+        columns = [replace(column, series=column.series.gather(rows)) for column in columns]
+        weights = weights[rows] if len(weights) else weights
+    cost = 2 * len(columns[0].series) if columns else 0
+    fits = map_items(lambda column: fit_column(column, weights), columns, cost)
+    return {column.name: fit for column, fit in zip(columns, fits, strict=True)}
+
+
+def only_fitted(outcomes: Outcomes) -> dict[str, Fitted]:
+    return {name: fit for name, fit in outcomes.items() if isinstance(fit, Fitted)}
+
+
+def select_features(
+    frame: pl.DataFrame, columns: Sequence[Column], rows: Indices | None, weights: Floats
+) -> Outcomes:
+    outcomes: Outcomes = {column.name: column.set_aside for column in columns if column.set_aside}
+    names = set(frame.columns)
+    labels = [name for name in names if f"{name}_distance" in names and is_label_pair(frame, name)]
+    pairs = {*labels, *(f"{name}_distance" for name in labels)}
+    for column in columns:
+        if column.name in pairs and not column.named:
+            outcomes.setdefault(column.name, EARLIER_LABELS)
+    outcomes |= fit_columns([c for c in columns if c.name not in outcomes], rows, weights)
+    fits = only_fitted(outcomes)
+    numbering = {
+        column.name: suspects.ROW_NUMBERS
+        for column in columns
+        if column.name in fits and not column.named and suspects.numbers_the_rows(column.series)
+    }
+    if any(fit.feature.varies and name not in numbering for name, fit in fits.items()):
+        outcomes |= numbering
+    return outcomes
+
+
+def check_selection(
+    columns: Sequence[Column], outcomes: Outcomes, options: EncodingOptions
+) -> None:
+    """Raise if nothing is usable, or if a column's own setting would be ignored."""
+    fits = only_fitted(outcomes)
+    if not fits:
+        listing = _left_out(columns, outcomes)
+        raise ClusterValueError(
+            f"there is no usable column{listing and ':'}{listing}",
+            "mend the columns, or name the ones to use in `columns`.",
+        )
+    for argument, settings in settings_by_column(options).items():
+        for name, setting in settings.items():
+            covered = (
+                [name] if name in outcomes else [c.name for c in columns if c.is_covered_by(name)]
+            )
+            features = [fits[each].feature for each in covered if each in fits]
+            if not features and (argument, setting) != ("column_weights", 0):
+                raise ClusterValueError(
+                    f"`{argument}` names {name!r}, which is not a feature: {outcomes[covered[0]]}",
+                    f"name it in `columns`, or take it out of `{argument}`.",
+                )
+            only_levels = all(isinstance(feature, LevelFeature) for feature in features)
+            if argument == "scale" and only_levels and setting not in (None, "auto"):
+                raise ClusterValueError(
+                    f"`scale` is {setting!r} for column {name!r}, but levels are not scaled",
+                    "use `column_weights` to change how much it counts.",
+                )
+
+
+def warn_of_left_out(columns: Sequence[Column], outcomes: Outcomes) -> None:
+    """At the caller's own line, however many of our and polars' frames lie between."""
+    if not (listing := _left_out(columns, outcomes)):
+        return
+    ours = tuple(f"{folder}{os.sep}" for folder in (Path(__file__).parents[1], *pl.__path__))
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(ours):
+        frame, level = frame.f_back, level + 1
+    message = f"left out of the clustering:{listing}\nName `columns` to choose yourself."
+    warnings.warn(message, ClusterWarning, stacklevel=level)
+
+
+def _left_out(columns: Sequence[Column], outcomes: Outcomes) -> str:
+    """A line for each column that was left out without the caller saying so."""
+    return "".join(
+        f"\n  {column.name!r}: {reason}"
+        for column in columns
+        if isinstance(reason := outcomes[column.name], str)
+        and column.set_aside in (None, EARLIER_LABELS)
+    )
