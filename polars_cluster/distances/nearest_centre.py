@@ -31,13 +31,14 @@ from polars_cluster.runtime.vectors import LANES
 ALL_LANES = -1 if TILE == 64 else 2**TILE - 1
 # Past this, float32 squares may have overflowed, and a score only says "at least so far".
 _FAR = 1e30
-_MINUS_TWO, _INFINITY = np.float32(-2.0), np.float32(np.inf)
 
 
 class ScreenArrays(NamedTuple):
     """The centres in the precision of the tiles."""
 
     values: Singles  # (k / TILE, words + 1, TILE), laid out like the rows
+    # Two per centre, padded to four centres: a score is the first times a product plus the second
+    terms: Singles
     level_costs: Singles  # (L, k rounded up to LANES)
     limits: Singles  # the longest centre, and a bound on the terms of a row's level costs
     packed: bool
@@ -63,6 +64,7 @@ class Screen:
         level_terms = 2 * slots * table.levels.weights.max(initial=0.0) * viewpoint.zoom**2
         self.arrays = ScreenArrays(
             empty_tiles(k, table.width, viewpoint),
+            np.full((round_up(k, 4), 2), [0.0, np.inf], np.float32).reshape(-1),
             np.zeros((len(table.levels.weights), round_up(k, LANES)), np.float32),
             np.array([0.0, level_terms], np.float32),
             viewpoint.packed,
@@ -121,11 +123,14 @@ def _label_tiles(
 
 @kernel
 def _finish_screen(screen: ScreenArrays, centres: Centres, zoom: float) -> None:
-    values, level_costs, limits, _ = screen
+    values, terms, level_costs, limits, packed = screen
     k, words = centres.means.shape[0], values.shape[1] - 1
     limits[0] = 0.0
     for centre in range(k):
-        limits[0] = larger(item(values, (centre // TILE, words, centre % TILE)), limits[0])
+        reach = item(values, (centre // TILE, words, centre % TILE))
+        limits[0] = larger(reach, limits[0])
+        put(terms, 2 * centre, reach * (-2.0 / PACKED_LENGTH**2) if packed else -2.0)
+        put(terms, 2 * centre + 1, reach * reach)
         for level in range(level_costs.shape[0]):
             cost = item(centres.level_costs, (centre, level))
             put(level_costs, (level, centre), cost * zoom * zoom)
@@ -192,9 +197,8 @@ def nearest_in_tile(
                 d = vec.fma(numbers, item(values, (group, word, at + 3)), d)
         centre = first
         for product in (a, b, c, d):
-            reach = item(values, (group, words, at + centre - first))
-            slope = reach * np.float32(-2.0 / PACKED_LENGTH**2) if screen.packed else _MINUS_TWO
-            score = vec.fma(product, slope, reach * reach if centre < k else _INFINITY)
+            slope, base = item(screen.terms, 2 * centre), item(screen.terms, 2 * centre + 1)
+            score = vec.fma(product, slope, base)
             if slots:
                 score += vec.load(scores, (centre, 0), TILE)
             vec.store(scores, (centre, 0), score)
