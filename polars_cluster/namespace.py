@@ -6,9 +6,12 @@ from typing import Any
 
 import polars as pl
 
+from polars_cluster.methods.divisive import divisive
 from polars_cluster.methods.encode import encode
 from polars_cluster.methods.hierarchical import hierarchical
 from polars_cluster.methods.kmeans import kmeans
+from polars_cluster.methods.pairwise import distances, neighbors, similarities
+from polars_cluster.methods.variables import variables
 
 
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -25,9 +28,14 @@ class ClusterNamespace:
     def __init__(self, frame: pl.DataFrame) -> None:
         self._frame = frame
 
+    distances = _method(distances)
+    divisive = _method(divisive)
     encode = _method(encode)
     hierarchical = _method(hierarchical)
     kmeans = _method(kmeans)
+    neighbors = _method(neighbors)
+    similarities = _method(similarities)
+    variables = _method(variables)
 
 
 pl.api.register_dataframe_namespace("cluster")(ClusterNamespace)

@@ -59,3 +59,26 @@ def run_python(*arguments, cwd=None, **environment):
         text=True,
         timeout=300,
     )
+
+
+def matrix_of(frame, other=None, **options):
+    return frame.cluster.distances(other, form="matrix", **options)["distance"].to_numpy()
+
+
+def suited_to(metric, rows, seed=0):
+    """A frame that the metric is defined on, with some equal rows, and the options for it."""
+    rng, options = np.random.default_rng(seed), {"metric": metric}
+    if metric == "haversine":
+        frame = pl.DataFrame({"lat": rng.uniform(-90, 90, rows), "east": rng.uniform(-9, 9, rows)})
+        options["columns"] = ["lat", "east"]
+    elif metric in ("jaccard", "dice", "rogers_tanimoto", "sokal_sneath"):
+        frame = pl.DataFrame(rng.random((rows, 9)) < 0.3).hstack(
+            mixed(rows, seed)[["word", "tags"]]
+        )
+    else:
+        frame = mixed(rows, seed)
+    options |= {"p": 3} if metric == "minkowski" else {}
+    frame = frame[np.where(np.arange(rows) % 10 == 9, 0, np.arange(rows))]
+    if metric == "precomputed":
+        frame = frame.cluster.distances(form="matrix")
+    return frame, options

@@ -1,6 +1,7 @@
 """The docs, docstrings and examples run as written."""
 
 import doctest
+import inspect
 import re
 import warnings
 
@@ -8,6 +9,8 @@ import polars as pl
 import pytest
 
 import polars_cluster
+from polars_cluster.methods.hierarchical import _Options
+from polars_cluster.methods.trees import TreeOptions
 from tests.tables import ROOT, run_python
 
 EXAMPLE = ROOT / "examples" / "segment_customers.py"
@@ -31,7 +34,7 @@ def test_snippets_run_and_print_what_the_page_shows(page, capsys):
         assert not shown or printed == shown
 
 
-@pytest.mark.parametrize("name", ["encode", "hierarchical", "kmeans"])
+@pytest.mark.parametrize("name", [name for name in polars_cluster.__all__ if name.islower()])
 def test_docstring_examples(name):
     text = getattr(polars_cluster, name).__doc__
     examples = doctest.DocTestParser().get_doctest(text, {"pl": pl}, name, None, 0)
@@ -58,7 +61,18 @@ def test_the_example_reads_files(tmp_path):
 
 
 def test_the_overloads_take_every_keyword():
-    from polars_cluster.methods.hierarchical import _Options
+    for name, options in {"hierarchical": _Options, "divisive": TreeOptions}.items():
+        keywords = set(getattr(polars_cluster, name).__kwdefaults__) - {"height"}
+        assert set(options.__annotations__) == keywords
 
-    keywords = set(polars_cluster.hierarchical.__kwdefaults__) - {"height"}
-    assert set(_Options.__annotations__) == keywords
+
+@pytest.mark.parametrize("name", [name for name in polars_cluster.__all__ if name.islower()])
+def test_each_function_is_on_the_namespace_with_its_parameters_described(name):
+    function, bound = getattr(polars_cluster, name), getattr(pl.DataFrame().cluster, name)
+    parameters = list(inspect.signature(function).parameters.values())
+    assert list(inspect.signature(bound).parameters.values()) == parameters[1:]
+    assert bound.__doc__ == function.__doc__
+    assert all(function.__doc__.count(f"\n{each.name}\n") == 1 for each in parameters[1:])
+    assert all(parameter.kind == parameter.KEYWORD_ONLY for parameter in parameters[2:])
+    shared = inspect.signature(polars_cluster.encode).parameters
+    assert all(each == shared.get(each.name, each) for each in parameters)

@@ -1,15 +1,23 @@
 """Exact Euclidean distance from rows to centres, with levels looked up, not expanded."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from polars_cluster.distances.table import Levels, Rows, Table, code_span, prefetch_row, rows_ahead
+from polars_cluster.distances.table import (
+    Levels,
+    Rows,
+    Table,
+    code_span,
+    prefetch_row,
+    rows_ahead,
+    weight_of,
+)
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices
 from polars_cluster.runtime.compilation import inlined, kernel
-from polars_cluster.runtime.scalars import as_index, item, put
+from polars_cluster.runtime.memory import require_memory
+from polars_cluster.runtime.scalars import add_to, as_index, item, put
 from polars_cluster.runtime.threads import run_ranges
 
 # The same on every processor, so that float64 sums are taken in one order.
@@ -35,6 +43,42 @@ def means_of_rows(table: Table, indices: Indices) -> Floats:
         taken = table.take(indices)
         means[taken.code_owners(), table.width + taken.rows.codes] = 1.0
     return means
+
+
+def cluster_means(table: Table, labels: Codes, k: int) -> tuple[Floats, Floats]:
+    """The means (k, p + L) and the weights (k,) of clusters, none of them empty."""
+    require_memory(
+        24 * k * table.axes,
+        f"the means of {k:,} clusters over {table.axes:,} numbers and levels",
+        "ask for fewer clusters, or leave out the columns with the most levels.",
+    )
+    means, weights = np.zeros((k, table.axes)), np.zeros(k)
+    anchors = np.empty((k, table.width))
+    _sum_clusters(table.rows, labels, anchors, means, weights)
+    means /= weights[:, None]
+    means[:, : table.width] += anchors
+    return means, weights
+
+
+@kernel
+def _sum_clusters(
+    rows: Rows, labels: Codes, anchors: Floats, sums: Floats, weights: Floats
+) -> None:
+    """Sum offsets from each cluster's first row, so that equal rows give exactly their value."""
+    numbers, codes = rows.numbers, rows.codes
+    width = numbers.shape[1]
+    for row in range(labels.shape[0]):
+        cluster, weight = item(labels, row), weight_of(rows, row)
+        if not item(weights, cluster):
+            for axis in range(width):
+                put(anchors, (cluster, axis), item(numbers, (row, axis)))
+        add_to(weights, cluster, weight)
+        for axis in range(width):
+            offset = item(numbers, (row, axis)) - item(anchors, (cluster, axis))
+            add_to(sums, (cluster, axis), weight * offset)
+        first, last = code_span(rows, row)
+        for slot in range(first, last):
+            add_to(sums, (cluster, width + item(codes, slot)), weight)
 
 
 @kernel
@@ -98,27 +142,19 @@ def squared_gap(
 
 @kernel
 def _measure_own(
-    rows: Rows, centres: Centres, labels: Codes, root: bool, out: Floats, start: int, stop: int
+    rows: Rows, centres: Centres, labels: Codes, out: Floats, start: int, stop: int
 ) -> None:
     ahead = rows_ahead(rows.numbers)
     for row in range(start, stop):
         prefetch_row(rows, row + ahead)
-        squared = squared_distance(rows, row, centres, as_index(item(labels, row)))
-        put(out, row, math.sqrt(squared) if root else squared)
+        put(out, row, squared_distance(rows, row, centres, as_index(item(labels, row))))
 
 
-def distances_to_own(table: Table, centres: Centres, labels: Codes) -> Floats:
-    """(n,): from each row to the centre that its label names, in true units."""
-    return table.in_true_units(squared_distances_to_own(table, centres, labels, root=True))
-
-
-def squared_distances_to_own(
-    table: Table, centres: Centres, labels: Codes, *, root: bool = False
-) -> Floats:
+def squared_distances_to_own(table: Table, centres: Centres, labels: Codes) -> Floats:
     """(n,): from each row to the centre that its label names."""
     out = np.empty(len(table))
     run_ranges(
-        lambda start, stop, _: _measure_own(table.rows, centres, labels, root, out, start, stop),
+        lambda start, stop, _: _measure_own(table.rows, centres, labels, out, start, stop),
         len(table),
         len(table) * table.row_cost,
     )

@@ -10,13 +10,12 @@ import numpy as np
 from polars_cluster.distances.table import Rows, Table, code_span
 from polars_cluster.runtime.arrays import Floats, Indices, Mask, Words, sum_by
 from polars_cluster.runtime.compilation import inlined, kernel
+from polars_cluster.runtime.elementary import ROUNDER
 from polars_cluster.runtime.scalars import float_bits, item, put, smaller, stir
 from polars_cluster.runtime.threads import run_ranges
 
 # Cells per column range. Not round, so that regular values do not sit on a cell's edge.
 _CELLS = 1048573.618033988
-# Adding this leaves a float's nearest whole number in its low bits.
-_ROUNDER = 1.5 * 2.0**52
 _START = np.uint64(0x2545F4914F6CDD1D)
 _HALF = np.uint64(32)
 
@@ -85,7 +84,7 @@ def _hash_rows(rows: Rows, lows: Floats, cells: Floats, keys: Words, start: int,
         exact = coarse
         for axis in range(numbers.shape[1]):
             value = item(numbers, (row, axis))
-            cell = (value - item(lows, axis)) * item(cells, axis) + _ROUNDER
+            cell = (value - item(lows, axis)) * item(cells, axis) + ROUNDER
             coarse = stir(coarse, float_bits(cell))
             exact = stir(exact, float_bits(value))
         upper, lower = stir(coarse, _START) >> _HALF, stir(exact, _START) >> _HALF

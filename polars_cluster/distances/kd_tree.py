@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from polars_cluster.distances.space import SPAN
 from polars_cluster.runtime import vectors as vec
-from polars_cluster.runtime.arrays import Codes, Floats, Indices, Singles
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, Singles, aligned_empty
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.scalars import as_index, item, larger, put, smaller
 
@@ -23,8 +24,8 @@ class KdTree(NamedTuple):
     nodes: Codes  # (nodes, 3), parents before children
     boxes: Floats  # (nodes, 3, D): the least and greatest coordinates, and a leaf's origin
     slacks: Floats  # (nodes,), the greatest slack of a point
-    # (n, D + 1): each point as seen from its leaf's origin, times the zoom; then its squared
-    # length. So near an origin, float32 is precise however far apart the leaves are.
+    # (tiles, D + 2, SPAN): each point as seen from its leaf's origin, times the zoom; its squared
+    # length; its slack. So near an origin, float32 is precise however far apart the leaves are.
     offsets: Singles
     zoom: float
     leaf_size: int
@@ -42,7 +43,8 @@ def build_tree(points: Floats, leaf_size: int, zoom: float) -> tuple[KdTree, Cod
     pending = np.empty((len(points) + 1, 2), np.int32)
     count, depth = _split(points, leaf_size, order, np.empty_like(order), nodes, pending)
     boxes = np.empty((count, 3, points.shape[1]))
-    offsets = np.empty((len(points), points.shape[1] + 1), np.float32)
+    offsets = aligned_empty((-(-len(points) // SPAN), points.shape[1] + 2, SPAN), np.float32)
+    offsets[-1] = 0.0
     tree = KdTree(nodes[:count].copy(), boxes, np.empty(count), offsets, zoom, leaf_size, depth)
     return tree, order
 
@@ -140,12 +142,12 @@ def fit_tree(tree: KdTree, points: Floats, slacks: Floats) -> None:
         slack = larger(item(tree.slacks, child), item(tree.slacks, child + 1)) if child else 0.0
         for point in range(start, start if child else stop):
             slack = larger(item(slacks, point), slack)
-            _set_offsets(tree, points, point, node)
+            _set_offsets(tree, points, slacks, point, node)
         put(tree.slacks, node, slack)
 
 
 @inlined
-def follow_move(tree: KdTree, points: Floats, point: int) -> None:
+def follow_move(tree: KdTree, points: Floats, slacks: Floats, point: int) -> None:
     """Widen the boxes that hold a point's place to where it has moved, and renew its offsets."""
     node, boxes = 0, tree.boxes
     while True:
@@ -157,22 +159,35 @@ def follow_move(tree: KdTree, points: Floats, point: int) -> None:
         if not child:
             break
         node = child + (point >= item(tree.nodes, (child, STOP)))
-    _set_offsets(tree, points, point, as_index(node))
+    _set_offsets(tree, points, slacks, point, as_index(node))
 
 
 @inlined
 def hide_point(tree: KdTree, point: int) -> None:
     """Let searches pass over a point cheaply."""
-    put(tree.offsets, (point, tree.offsets.shape[1] - 1), np.inf)
+    put(tree.offsets, (point // SPAN, tree.offsets.shape[1] - 2, point % SPAN), np.inf)
 
 
 @inlined
-def _set_offsets(tree: KdTree, points: Floats, point: int, leaf: int) -> None:
-    width = points.shape[1]
-    squares = vec.splat(0.0, _STEP)
-    for at in range(0, width, _STEP):
-        origin = vec.load_first(tree.boxes, (leaf, ORIGIN, at), width - at, _STEP)
-        offset = (vec.load_first(points, (point, at), width - at, _STEP) - origin) * tree.zoom
-        squares = vec.fma(offset, offset, squares)
-        vec.store_first(tree.offsets, (point, at), width - at, vec.to_float32(offset))
-    put(tree.offsets, (point, width), vec.total(squares))
+def _set_offsets(tree: KdTree, points: Floats, slacks: Floats, point: int, leaf: int) -> None:
+    width, tile, lane, squared = points.shape[1], point // SPAN, point % SPAN, 0.0
+    for axis in range(width):
+        offset = (item(points, (point, axis)) - item(tree.boxes, (leaf, ORIGIN, axis))) * tree.zoom
+        squared += offset * offset
+        put(tree.offsets, (tile, axis, lane), offset)
+    put(tree.offsets, (tile, width, lane), squared)
+    put(tree.offsets, (tile, width + 1, lane), item(slacks, point))
+
+
+@kernel
+def group_nodes(nodes: Codes, groups: Codes, shared: Codes) -> None:
+    """Overwrite `shared` with the group that all of each node's points are in, or with -1."""
+    for node in range(nodes.shape[0] - 1, -1, -1):
+        child, start = item(nodes, (node, CHILD)), item(nodes, (node, START))
+        group, alike = item(groups, start), True
+        if child:
+            alike = item(shared, child) == group and item(shared, child + 1) == group
+        else:
+            for point in range(start, item(nodes, (node, STOP))):
+                alike &= item(groups, point) == group
+        put(shared, node, group if alike else -1)

@@ -5,14 +5,14 @@ point's tail: a linked list in level order. Merging two lists never takes more r
 """
 
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from polars_cluster.distances.table import Table
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask
 from polars_cluster.runtime.compilation import inlined
+from polars_cluster.runtime.memory import require_memory
 from polars_cluster.runtime.scalars import item, put
 
 DENSE_LEVELS = 64
@@ -30,27 +30,26 @@ class Points(NamedTuple):
     heads: Indices  # (n,), each tail's first entry, or END
     tails: Tails
 
+    def take(self, places: Codes) -> Self:
+        return self._replace(dense=self.dense.take(places, axis=0), heads=self.heads.take(places))
 
-def points_of(tables: Sequence[Table]) -> Points:
-    """The rows of all the tables, one after another.
 
-    Distances to the first table's rows are exact, but for a constant per row of the others.
-    """
-    axes, values, in_tail = _place_levels(tables[0])
-    width = tables[0].width
-    dense = np.zeros((sum(map(len, tables)), max(width + int(axes.max(initial=-1)) + 1, 1)))
-    owners, levels, start = [], [], 0
-    for table in tables:
-        dense[start : start + len(table), :width] = table.rows.numbers
-        codes, rows = table.rows.codes, start + table.code_owners()
-        near = axes[codes] >= 0
-        dense[rows[near], width + axes[codes[near]]] = values[codes[near]]
-        # Features, and tags within them, are laid out in ascending order.
-        owners.append(rows[in_tail[codes]])
-        levels.append(codes[in_tail[codes]])
-        start += len(table)
+def require_points_memory(table: Table, job: str, way_out: str, more_per_row: float) -> None:
+    """For the rows as points in a tree, and so many bytes more for each."""
+    width = table.width + min(len(table.levels.weights), DENSE_LEVELS)
+    size = len(table) * (24 * width + 32 * table.codes_per_row + more_per_row)
+    require_memory(size, f"{job} of {len(table):,} distinct rows", way_out)
 
-    owner, level = np.concatenate(owners), np.concatenate(levels)
+
+def points_of(table: Table) -> Points:
+    axes, values, in_tail = _place_levels(table)
+    width, codes, rows = table.width, table.rows.codes, table.code_owners()
+    dense = np.zeros((len(table), max(width + int(axes.max(initial=-1)) + 1, 1)))
+    dense[:, :width] = table.rows.numbers
+    near = axes[codes] >= 0
+    dense[rows[near], width + axes[codes[near]]] = values[codes[near]]
+    # Features, and tags within them, are laid out in ascending order.
+    owner, level = rows[in_tail[codes]], codes[in_tail[codes]]
     nexts = np.arange(1, len(owner) + 2)
     nexts[np.flatnonzero(np.diff(owner, append=END))] = END
     firsts = np.flatnonzero(np.diff(owner, prepend=END))
@@ -62,19 +61,29 @@ def points_of(tables: Sequence[Table]) -> Points:
 def _place_levels(table: Table) -> tuple[Indices, Floats, Mask]:
     """Per level: its dense axis or -1, a holder's coordinate, and whether it goes in the tails."""
     weights, starts, leads = table.levels
-    holders = np.bincount(table.rows.codes, minlength=len(weights))
+    holders = table.holders()
     worth = weights * holders * np.maximum(len(table) - holders, 0)
     values, twins = np.sqrt(weights), np.arange(len(weights))
     for start, stop in itertools.pairwise(starts):
         held = start + np.flatnonzero(holders[start:stop])
         if len(held) == 2 and leads[start:stop].all():
-            # Two levels need one axis, at whose middle any third level is as far from both.
+            # Two levels need only one axis.
             values[held] = np.array([-0.5, 0.5]) * np.sqrt(weights[held].sum())
             worth[held], twins[held] = (0.0, np.inf), held[1]
     count = max(min(DENSE_LEVELS, int((worth > 0).sum())), int(np.isinf(worth).sum()))
     axes = np.full(len(weights), -1)
     axes[np.argsort(-worth, kind="stable")[:count]] = np.arange(count)
     return axes[twins], values, (axes < 0) & (worth > 0)
+
+
+@inlined
+def blend_points(points: Points, one: int, other: int, share: float) -> None:
+    """Move point `one` a `share` of the way to `other`, whose tail is used up."""
+    dense, heads, tails = points
+    for axis in range(dense.shape[1]):
+        value = item(dense, (one, axis))
+        put(dense, (one, axis), value + (item(dense, (other, axis)) - value) * share)
+    put(heads, one, _blend_tails(tails, item(heads, one), item(heads, other), share))
 
 
 @inlined
@@ -92,7 +101,7 @@ def squared_tail_gap(tails: Tails, one: int, other: int) -> float:
 
 
 @inlined
-def blend_tails(tails: Tails, one: int, other: int, share: float) -> int:
+def _blend_tails(tails: Tails, one: int, other: int, share: float) -> int:
     """Move tail `one` a `share` of the way to tail `other`, using up both. Gives the new head."""
     levels, values, nexts = tails
     last = anchor = nexts.shape[0] - 1

@@ -14,6 +14,8 @@ from polars_cluster.runtime.scalars import item, prefetch
 UNWEIGHTED: Floats = np.empty(0)
 # The starts of a table with no tags.
 EVEN: Indices = np.empty(0, np.int64)
+# Stands for a missing number, under the metrics that tell one apart. No value is larger.
+MISSING = 2.0**505
 
 
 class Rows(NamedTuple):
@@ -41,6 +43,13 @@ class Table:
     lows: Floats  # (p,), the smallest fitted values
     ranges: Floats  # (p,), the largest less the smallest
     unit: float = 1.0  # a distance here times this is the true one; it keeps squares finite
+
+    @classmethod
+    def of_numbers(cls, numbers: Floats, weights: Floats = UNWEIGHTED, unit: float = 1.0) -> Self:
+        levels = Levels(np.empty(0), np.zeros(1, np.int64), np.empty(0, np.bool_))
+        rows = Rows(np.ascontiguousarray(numbers), np.empty(0, np.int32), 0, EVEN, weights)
+        lows = numbers.min(axis=0)
+        return cls(rows, levels, lows, numbers.max(axis=0) - lows, unit)
 
     def __len__(self) -> int:
         return len(self.rows.numbers)
@@ -78,6 +87,23 @@ class Table:
         """The row of each code."""
         starts = self.rows.starts
         return np.arange(len(self)).repeat(np.diff(starts) if len(starts) else self.rows.slots)
+
+    def holders(self) -> Indices:
+        """(L,): how many rows hold each level."""
+        return np.bincount(self.rows.codes, minlength=len(self.levels.weights))
+
+    def followed_by(self, other: "Table") -> Self:
+        """The rows of two tables of one encoding, unweighted."""
+        ours, theirs, starts = self.rows, other.rows, EVEN
+        if len(ours.starts) or len(theirs.starts):
+            owners = np.append(self.code_owners(), len(self) + other.code_owners())
+            starts = owners.searchsorted(np.arange(len(self) + len(other) + 1))
+        numbers, codes = (
+            np.vstack([ours.numbers, theirs.numbers]),
+            np.append(ours.codes, theirs.codes),
+        )
+        slots = max(ours.slots, theirs.slots)
+        return replace(self, rows=Rows(numbers, codes, slots, starts, UNWEIGHTED))
 
     def sort_keys(self) -> list[NDArray[Any]]:
         """For `np.lexsort` of a few rows, into the order of `compare_rows`."""

@@ -24,13 +24,17 @@ def first_least(values: Floats) -> int:
     return int((values <= least + abs(least) * TIE).argmax())
 
 
-def ascending(values: Floats) -> Indices:
-    """The order that sorts the values, and leaves tied ones as they stand."""
+def ascending(values: Floats, tie_keys: Indices | None = None) -> Indices:
+    """The order that sorts the values. Tied ones go by their keys, or stay as they stand."""
     order = np.argsort(values)
     ordered = values[order]
     steps = ordered[1:] > ordered[:-1] + abs(ordered[:-1]) * TIE
-    if steps.all():
-        return order
-    ranks = np.append(0, np.cumsum(steps))
-    keys: Indices = np.sort(ranks * len(values) + order)
-    return keys % len(values)
+    tied = np.flatnonzero(~(np.append(steps, True) & np.append(True, steps)))
+    if len(tied):
+        members, runs = order[tied], np.cumsum(np.append(True, steps)[tied])
+        keys = members if tie_keys is None else tie_keys[members]
+        by_key = np.argsort(keys)
+        order[tied] = members[
+            by_key[np.sort(runs[by_key] * len(tied) + np.arange(len(tied))) % len(tied)]
+        ]
+    return order

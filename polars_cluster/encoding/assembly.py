@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from polars_cluster.distances.table import EVEN, Levels, Rows, Table
+from polars_cluster.distances.reading import Axes, Reading
+from polars_cluster.distances.table import EVEN, MISSING, Levels, Rows, Table
 from polars_cluster.encoding.features import Feature, LevelFeature, NumberFeature, Values
 from polars_cluster.encoding.levels import Coded
 from polars_cluster.encoding.scaling import Scaling
@@ -19,25 +20,25 @@ from polars_cluster.runtime.threads import map_items, run_ranges
 _FLOOR, _CEILING, _MEAN, _ANCHOR, _DIVISOR, _FACTOR = range(6)
 _SIDE = 8
 _BLOCK_ROWS = 512
-# A value far outside the fitted range is held here, where its square is still finite.
-_LARGEST = 2.0**505
 
 
 class Layout:
     """Where each feature lies in the table. Features go by name, so column order is moot.
 
-    A feature that adds no distance, and a constant dimension of an embedding, take no place.
+    A feature that adds no distance, and a constant dimension of an embedding, take no place,
+    unless the reading asks for constants.
     """
 
-    def __init__(self, features: Sequence[Feature], total_weight: float) -> None:
-        self.features = sorted((f for f in features if f.varies), key=lambda f: f.name)
+    def __init__(self, features: Sequence[Feature], total_weight: float, reading: Reading) -> None:
+        placed = (f for f in features if f.varies or (reading.constants and f.weight))
+        self.features = sorted(placed, key=lambda f: f.name)
         # Each number of a row: its feature, its dimension there, and its scaling.
         self.numbers: list[tuple[NumberFeature, int, Scaling]] = [
             (feature, dimension, scaling)
             for feature in self.features
             if isinstance(feature, NumberFeature)
             for dimension, scaling in enumerate(feature.scalings)
-            if scaling.varies
+            if scaling.varies or reading.constants
         ]
         self.level_features = [f for f in self.features if isinstance(f, LevelFeature)]
         self._steps = np.array(
@@ -46,6 +47,8 @@ class Layout:
                 for f, _, s in self.numbers
             ]
         ).reshape(-1, 6)
+        if reading.origin:
+            self._steps[:, _ANCHOR] = [scaling.center for _, _, scaling in self.numbers]
         ends = np.array([(s.moments.low, s.moments.high) for _, _, s in self.numbers])
         ends = (ends.reshape(-1, 2).T - self._steps[:, _ANCHOR]) / self._steps[:, _DIVISOR]
 
@@ -61,6 +64,16 @@ class Layout:
             np.cumsum([0, *map(len, weights)]),
             np.concatenate([np.empty(0, np.bool_), *(f.axis_leads() for f in self.level_features)]),
         )
+        means, anchors, divisors, factors = self._steps[:, _MEAN:].T
+        self.axes = Axes(
+            np.array([feature.weight for feature, _, _ in self.numbers]),
+            np.array([float(len(feature.scalings)) for feature, _, _ in self.numbers]),
+            (means - anchors) / divisors * factors,
+            tuple(feature.level_kind for feature in self.level_features),
+            np.array([feature.weight for feature in self.level_features]),
+        )
+        if reading.gaps:
+            self._steps[:, _MEAN] = np.inf
 
     def owners(self) -> list[str]:
         """The feature behind each axis of a mean."""
@@ -167,7 +180,8 @@ def _scale_into_rows(
                     value = (value - item(steps, (axis, _ANCHOR))) / item(steps, (axis, _DIVISOR))
                     # Adding zero turns -0.0 into 0.0, so that equal rows have equal bits.
                     value = value * item(steps, (axis, _FACTOR)) + 0.0
-                    value = vec.maximum(vec.minimum(value, _LARGEST), -_LARGEST)
+                    # This also keeps the square of a value far outside the fitted range finite.
+                    value = vec.maximum(vec.minimum(value, MISSING), -MISSING)
                     vec.store(square, (axis - left, 0), value)
                 vec.transpose(square, (0, 0), square, _SIDE)
                 for row in range(top, smaller(top + _SIDE, stop)):

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from polars_cluster.distances.reading import Reading
 from polars_cluster.encoding.options import (
     Columns,
     EncodingOptions,
@@ -24,11 +25,12 @@ class Column:
 
     path: Path
     series: pl.Series
-    named: bool = False  # then it is used, or is an error
-    kind: Kind | None = None
-    scale: Scale = "auto"
-    weight: float = 1.0
-    set_aside: str | None = None  # why the arguments rule it out
+    named: bool  # then it is used, or is an error
+    kind: Kind | None
+    scale: Scale
+    weight: float
+    set_aside: str | None  # why the arguments rule it out
+    reading: Reading
 
     @property
     def name(self) -> str:
@@ -115,9 +117,12 @@ def list_columns(
             set_aside = "not in `columns`"
         scale = options.scale
         own_scale = _setting(scale, path, "auto") if isinstance(scale, Mapping) else scale
+        own_scale = options.reading.auto if own_scale == "auto" else own_scale
         weight = float(_setting(options.column_weights, path, 1.0))
         named = picked or kind is not None
-        columns.append(Column(path, series, named, kind, own_scale, weight, set_aside))
+        columns.append(
+            Column(path, series, named, kind, own_scale, weight, set_aside, options.reading)
+        )
     return columns
 
 

@@ -7,29 +7,18 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from polars_cluster.distances.geometry import Geometry
+from polars_cluster.distances.reading import Reading
 from polars_cluster.distances.table import UNWEIGHTED, Table
 from polars_cluster.encoding.assembly import Layout
-from polars_cluster.encoding.columns import (
-    Column,
-    find_series,
-    list_columns,
-    resolve_names,
-)
-from polars_cluster.encoding.features import Feature, Values
+from polars_cluster.encoding.choice import Roles, assign_roles, choose_features
+from polars_cluster.encoding.columns import Column, find_series
+from polars_cluster.encoding.features import Feature
+from polars_cluster.encoding.metric_input import check_coordinates, check_flags, coordinate_names
 from polars_cluster.encoding.options import EncodingOptions
-from polars_cluster.encoding.rows import count_incomplete, kept_rows, read_weights, refuse_nulls
-from polars_cluster.encoding.selection import (
-    EARLIER_LABELS,
-    check_selection,
-    fit_columns,
-    only_fitted,
-    select_features,
-    warn_of_left_out,
-)
+from polars_cluster.encoding.precomputed import read_matrix
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.runtime.arrays import Indices
-
-_MOST_ROWS = 2**31 - 2**8
 
 
 @dataclass(frozen=True)
@@ -54,6 +43,7 @@ class Encoded:
     fitted_rows: Indices | None  # their places in the frame; None if they are all of it
     weightless: Table | None  # rows of weight 0, which are only labelled
     weightless_rows: Indices
+    geometry: Geometry
 
     @property
     def features(self) -> list[Feature]:
@@ -63,6 +53,11 @@ class Encoded:
         """Each table with the places of its rows in the frame."""
         extra = [(self.weightless, self.weightless_rows)] if self.weightless else []
         return [(self.table, self.fitted_rows), *extra]
+
+    @cached_property
+    def points(self) -> list[Table]:
+        """The placed tables, through `geometry.points`."""
+        return [self.geometry.points(table) for table, _ in self.placed_tables()]
 
     @cached_property
     def table_positions(self) -> pl.Series:
@@ -103,69 +98,49 @@ def encode_frame(
     frame: pl.DataFrame, options: EncodingOptions, replaced: Sequence[str] = ()
 ) -> Encoded:
     """Choose, fit and encode the features. `replaced` columns will be overwritten by output."""
-    if not 0 < frame.height <= _MOST_ROWS:
-        raise ClusterValueError(
-            f"the frame has {frame.height:,} rows, over the limit of {_MOST_ROWS:,}"
-            if frame.height
-            else "the frame is empty: there are no rows to cluster"
-        )
-    ids = list(resolve_names(frame, "id", options.id))
-    weights = read_weights(frame, options.row_weights)
-    reserved = dict.fromkeys(ids, "the `id`")
-    if options.row_weights is not None:
-        reserved[options.row_weights] = "the `row_weights`"
-    columns = list_columns(frame, options, reserved | dict.fromkeys(replaced, EARLIER_LABELS))
+    roles = assign_roles(frame, options, replaced)
+    if options.metric == "precomputed":
+        return _encode_matrix(frame, roles)
+    if options.metric == "haversine" and options.nulls == "impute":
+        # The mean of coordinates is a place where the row was not.
+        options = replace(options, nulls="exclude")
+    coordinates = coordinate_names(frame, roles.columns, options)
+    choice = choose_features(frame, roles, options)
+    fits, rest = choice.fits, choice.weightless_rows
 
-    fitted_rows = None if weights.all() else np.flatnonzero(weights)
-    # Which rows "exclude" drops depends on the columns, so their scaling waits for a second fit.
-    two_fits = options.nulls == "exclude"
-    trial = [replace(column, scale=None) for column in columns] if two_fits else columns
-    outcomes = select_features(frame, trial, fitted_rows, weights)
-    check_selection(columns, outcomes, options)
-    fits = only_fitted(outcomes)
-    used = [replace(column, named=True) for column in columns if column.name in fits]
-    nulls = {name: fit.nulls for name, fit in fits.items()}
-
-    kept = kept_rows({name: fit.values for name, fit in fits.items()}, nulls, options.nulls)
-    if kept is not None:
-        fitted_rows = np.flatnonzero(kept) if fitted_rows is None else fitted_rows[kept]
-        if not len(fitted_rows):
-            raise ClusterValueError(
-                "no rows remain after dropping those with nulls",
-                "fill the nulls, or leave the emptiest columns out of `columns`.",
-            )
-    if two_fits or kept is not None:
-        fits = only_fitted(fit_columns(used, fitted_rows, weights))
-
-    def read(rows: Indices) -> dict[str, Values]:
-        return {c.name: fits[c.name].feature.read(c.series.gather(rows)) for c in used}
-
-    weightless_rows = np.flatnonzero(weights == 0)
-    if len(weightless_rows):
-        values = read(weightless_rows)
-        more_nulls = {name: count_incomplete(each) for name, each in values.items()}
-        nulls = {name: count + more_nulls[name] for name, count in nulls.items()}
-        if (kept := kept_rows(values, more_nulls, options.nulls)) is not None:
-            weightless_rows = weightless_rows[kept]
-    if options.nulls == "error":
-        refuse_nulls(nulls)
-
-    count = frame.height if fitted_rows is None else len(fitted_rows)
-    weights = weights[fitted_rows] if len(weights) and fitted_rows is not None else weights
-    layout = Layout([fit.feature for fit in fits.values()], count * float(weights.max(initial=1)))
-    table = layout.assemble({name: fit.values for name, fit in fits.items()}, count, weights)
+    features = [fit.feature for fit in fits.values()]
+    layout = Layout(features, choice.count * float(choice.weights.max(initial=1)), options.reading)
+    values = {name: fit.values for name, fit in fits.items()}
+    table = layout.assemble(values, choice.count, choice.weights)
     weightless = None
-    if len(weightless_rows):
-        weightless = layout.assemble(read(weightless_rows), len(weightless_rows), UNWEIGHTED)
+    if len(rest):
+        weightless = layout.assemble(choice.weightless_values, len(rest), UNWEIGHTED)
+    latitude = int(coordinates != sorted(coordinates))
+    geometry = Geometry(options.metric, table, layout.axes, float(options.p or 2), latitude)
+    for each in filter(None, (table, weightless)):
+        if geometry.metric.flags:
+            check_flags(each, layout, options.metric)
+        if coordinates:
+            check_coordinates(each, layout, coordinates)
 
     treatments = [
-        Treatment(column, nulls[column.name], fits[column.name].feature, None)
+        Treatment(column, choice.nulls[column.name], fits[column.name].feature, None)
         if column.name in fits
-        else Treatment(column, column.series.null_count(), None, str(outcomes[column.name]))
-        for column in columns
+        else Treatment(column, column.series.null_count(), None, str(choice.outcomes[column.name]))
+        for column in roles.columns
     ]
-    if options.columns is None:
-        warn_of_left_out(columns, outcomes)
-    return Encoded(
-        frame.clone(), ids, treatments, layout, table, fitted_rows, weightless, weightless_rows
-    )
+    placed = table, choice.fitted_rows, weightless, rest
+    return Encoded(frame.clone(), roles.ids, treatments, layout, *placed, geometry)
+
+
+def _encode_matrix(frame: pl.DataFrame, roles: Roles) -> Encoded:
+    ids, weights, columns = roles
+    matrix, unit = read_matrix([column for column in columns if not column.set_aside], frame.height)
+    geometry, rest = Geometry.of_matrix(matrix, unit), np.flatnonzero(weights == 0)
+    rows = np.flatnonzero(weights) if len(weights) else np.arange(frame.height)
+    table = geometry.fitted.take(rows, weights[weights > 0])
+    weightless = geometry.fitted.take(rest) if len(rest) else None
+    placed = table, rows if weightless else None, weightless
+    treatments = [Treatment(c, 0, None, c.set_aside or "precomputed distances") for c in columns]
+    layout = Layout([], 1.0, Reading())
+    return Encoded(frame.clone(), ids, treatments, layout, *placed, rest, geometry)

@@ -6,6 +6,7 @@ from typing import Literal, NoReturn, TypeAlias
 import numpy as np
 import polars as pl
 
+from polars_cluster.distances.reading import LevelKind
 from polars_cluster.encoding import levels
 from polars_cluster.encoding.arrow import NULL
 from polars_cluster.encoding.columns import Path
@@ -94,6 +95,12 @@ class LevelFeature(_Feature):
     @property
     def varies(self) -> bool:
         return self.weight > 0 and self.distinct
+
+    @property
+    def level_kind(self) -> LevelKind:
+        if self.kind in ("asymmetric", "tags"):
+            return self.kind
+        return "flag" if self.is_flag else "nominal"
 
     @property
     def specials(self) -> tuple[int, ...]:

@@ -66,7 +66,10 @@ def _fit(column: Column, weights: Floats) -> Fitted | str:
         return _level_feature(column, "nominal", levels.read_levels(column.series))
     if not isinstance(kind, str | None) or (kind == "ordinal" and dtype == pl.Enum):
         return _fit_ordered_levels(column, weights)
-    if dtype == pl.Boolean and kind not in ("numeric", "ordinal"):
+    as_number = kind in ("numeric", "ordinal") or (
+        not kind and column.reading.zero_one == "numbers"
+    )
+    if dtype == pl.Boolean and not as_number:
         return _flag(column, levels.read_booleans(column.series))
     if axis_of(dtype) is None and dtype != pl.Null:
         return _fit_text(column)
@@ -190,9 +193,8 @@ def _fit_numbers(column: Column, weights: Floats) -> Fitted | str:
 
     ends = {moments.low, moments.high}
     zero_or_one = axis == "number" and not origin and ends <= {0, 1} and suspects.is_whole(values)
-    if column.kind in ("binary", "asymmetric") or (
-        zero_or_one and column.kind is None and column.scale == "auto"
-    ):
+    as_flag = column.scale == "auto" or column.reading.zero_one == "flags"
+    if column.kind in ("binary", "asymmetric") or (zero_or_one and not column.kind and as_flag):
         cutoff = None if zero_or_one else _median_cutoff(values, moments, weights)
         return _flag(column, levels.flags_of(values, cutoff), cutoff, origin)
 
@@ -253,7 +255,9 @@ def _scale(
         require_positive(column.name, values, origin)
     if moments.missing == len(values):
         return Scaling("none", Moments(len(values), 0.0, 0.0, mean=0.0), 0.0, 1.0)
-    scaling = fit_scaling(column.scale, values, moments, weights, float(origin))
+    scaling = fit_scaling(
+        column.scale, values, moments, weights, float(origin), column.reading.auto
+    )
     size = max(-scaling.moments.low, scaling.moments.high)
     if not (0 < scaling.divisor < math.inf and size / scaling.divisor < math.inf):
         raise ClusterValueError(

@@ -10,6 +10,8 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import polars as pl
 
+from polars_cluster.distances.metrics import METRICS
+from polars_cluster.distances.reading import Reading
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
 from polars_cluster.messages import describe, suggestion
 
@@ -34,6 +36,13 @@ class EncodingOptions:
     column_weights: Mapping[str, float] | None
     row_weights: str | None
     nulls: NullPolicy
+    metric: str = "euclidean"  # a key of METRICS; each method checks that it can honour it
+    p: float | None = None
+    blank_rows: bool = False  # whether a row with no value at all stays in the table
+
+    @property
+    def reading(self) -> Reading:
+        return METRICS[self.metric].reading
 
     def __post_init__(self) -> None:
         check_choice("`nulls`", self.nulls, get_args(NullPolicy))
@@ -50,6 +59,30 @@ class EncodingOptions:
             raise ClusterTypeError(
                 f"`row_weights` is {describe(self.row_weights)}, not the name of a column",
                 "add the weights to the frame and pass their name.",
+            )
+        self._check_against_metric()
+
+    def _check_against_metric(self) -> None:
+        metric, subject = METRICS[self.metric], f"`metric` is {self.metric!r}"
+        if self.p is not None and self.metric != "minkowski":
+            raise ClusterValueError(
+                f"`p` is given, but {subject}", "pass metric='minkowski', or leave `p` out."
+            )
+        if self.p is not None and (self.p == math.inf or check_number("`p`", self.p) < 1):
+            raise ClusterValueError(
+                f"`p` is {self.p}, but it must be finite and at least 1",
+                "the limit for a large `p` is metric='chebyshev'.",
+            )
+        if self.column_weights and not metric.weighable:
+            able = ", ".join(name for name, each in METRICS.items() if each.weighable)
+            raise ClusterValueError(
+                f"{subject}, which has no term per column for `column_weights` to multiply",
+                f"leave them out, or use one of: {able}.",
+            )
+        scales = self.scale.values() if isinstance(self.scale, Mapping) else [self.scale]
+        if not metric.scalable and any(scale not in ("auto", None) for scale in scales):
+            raise ClusterValueError(
+                f"{subject}, which takes the values as they are", "leave `scale` out."
             )
 
 

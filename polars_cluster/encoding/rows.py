@@ -11,7 +11,7 @@ from polars_cluster.encoding.columns import require_column
 from polars_cluster.encoding.features import Values
 from polars_cluster.encoding.levels import Coded
 from polars_cluster.encoding.numbers import read_numbers
-from polars_cluster.encoding.options import NullPolicy
+from polars_cluster.encoding.options import EncodingOptions
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
 from polars_cluster.messages import counted
 from polars_cluster.runtime.arrays import Floats, Mask
@@ -57,13 +57,14 @@ def refuse_nulls(nulls: Mapping[str, int]) -> None:
 
 
 def kept_rows(
-    values: Mapping[str, Values], nulls: Mapping[str, int], policy: NullPolicy
+    values: Mapping[str, Values], nulls: Mapping[str, int], options: EncodingOptions
 ) -> Mask | None:
     """The rows that get a label; None if all do. `nulls` counts each feature's incomplete rows."""
     gappy = [values[name] for name, count in nulls.items() if count]
-    if not gappy or (policy != "exclude" and len(gappy) < len(values)):
+    exclude = options.nulls == "exclude"
+    if not gappy or (not exclude and (options.blank_rows or len(gappy) < len(values))):
         return None
-    if policy == "exclude":
+    if exclude:
         skipped = np.any([_missing(each).any(axis=0) for each in gappy], axis=0)
     else:
         skipped = np.all([_missing(each).all(axis=0) for each in gappy], axis=0)

@@ -79,10 +79,15 @@ class Scaling:
 
 
 def fit_scaling(
-    scale: Scale, values: Floats, moments: Moments, weights: Floats, origin: float
+    scale: Scale, values: Floats, moments: Moments, weights: Floats, origin: float, after_log: Scale
 ) -> Scaling:
     """`values` lie `origin` below the column's own; `moments` describes them."""
     low, high = moments.low, moments.high
+    if scale == "log":
+        logarithm = Curve("log", -origin)
+        logs = logarithm(values)
+        after = fit_scaling(after_log, logs, moments_of(logs, weights), weights, 0.0, None)
+        return replace(after, name=f"log, {after.name}", warps=(logarithm, *after.warps))
     if scale is None:
         return Scaling("none", moments, -origin, 1.0)
     if not isinstance(scale, str):
@@ -109,11 +114,6 @@ def fit_scaling(
         case "rank":
             ranking = _ranking(Distribution.of(values, weights))
             return Scaling(scale, moments_of(ranking(values), weights), 0.0, 1.0, (ranking,))
-        case "log":
-            logarithm = Curve("log", -origin)
-            logs = logarithm(values)
-            after = fit_scaling("auto", logs, moments_of(logs, weights), weights, 0.0)
-            return replace(after, name=f"log, {after.name}", warps=(logarithm, *after.warps))
 
 
 def _zscore(moments: Moments) -> Scaling:

@@ -7,6 +7,7 @@ needs O(1) searches per merge. Time is O(n log n) in few dimensions and O(n^2 D)
 Ties go by the clusters' numbers, which follow from the order of the rows given.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,95 +21,89 @@ from polars_cluster.distances.kd_tree import (
     hide_point,
 )
 from polars_cluster.distances.nearest_point import (
+    NOWHERE,
+    Candidates,
     Nearest,
-    Packet,
-    Targets,
-    empty_packet,
     find_nearest,
     leaf_size_for,
     packet_cost,
     search_packets,
 )
-from polars_cluster.distances.points import DENSE_LEVELS, Points, blend_tails, points_of
+from polars_cluster.distances.packets import Packet, empty_packet
+from polars_cluster.distances.points import blend_points, points_of, require_points_memory
 from polars_cluster.distances.table import Table
 from polars_cluster.distances.ties import clearly_below
 from polars_cluster.distances.tiles import viewpoint_of
+from polars_cluster.engines.merges import Merges
 from polars_cluster.runtime.arrays import Bytes, Codes, Floats, Indices
 from polars_cluster.runtime.compilation import inlined, kernel
-from polars_cluster.runtime.memory import require_memory
 from polars_cluster.runtime.progress import Progress
-from polars_cluster.runtime.scalars import as_index, item, larger, put
+from polars_cluster.runtime.scalars import as_index, item, put
 
-_STALE = -1
 # Up to this many clusters, even rounds of one pair each are quick.
 _FEW = 256
 
 
-class Merges(NamedTuple):
-    """In order of discovery: merge i makes node n + i. No cost is below those of its parts."""
+class _Steps(NamedTuple):
+    """To a cluster, at a cost: what their merge would add to the sum of squares."""
 
-    children: Indices  # (n - 1, 2)
-    costs: Floats  # (n - 1,), what each adds to the sum of squares
+    places: Codes
+    costs: Floats
 
 
 class _Clusters(NamedTuple):
-    targets: Targets  # centroids; a name is a node, a slack is 1 / weight
+    candidates: Candidates  # centroids; a name is a node, a slack is 1 / weight
     weights: Floats  # 0 once merged into another
-    nearest: Nearest  # _STALE where not known
+    nearest: _Steps  # NOWHERE where not known
 
 
 def ward(table: Table, progress: Progress) -> Merges:
     """Merge the rows, which should be distinct, into one cluster."""
     n = len(table)
-    width = table.width + min(len(table.levels.weights), DENSE_LEVELS)
-    require_memory(
-        n * (24 * width + 32 * table.codes_per_row + 200),
-        f"Ward linkage of {n:,} distinct rows",
-        "cluster a sample of the rows, or use `kmeans`.",
-    )
+    require_points_memory(table, "Ward linkage", "pass `summarize`, or use `kmeans`.", 200)
     weights = table.row_weights().copy()
     clusters = _Clusters(
-        Targets(points_of([table]), 1 / weights, np.arange(n)),
+        Candidates(points_of(table), 1 / weights, np.arange(n)),
         weights,
-        Nearest(np.full(n, _STALE, np.int32), np.empty(n)),
+        _Steps(np.full(n, NOWHERE, np.int32), np.empty(n)),
     )
     merges = Merges(np.empty((n - 1, 2), np.int64), np.empty(n - 1))
     zoom, stalled = viewpoint_of(table).zoom, False
     progress.stage("Ward linkage", n - 1)
     while len(clusters.weights) > 1:
-        dense = clusters.targets.points.dense
+        dense = clusters.candidates.points.dense
         tree, order = build_tree(dense, leaf_size_for(dense.shape[1]), zoom)
         clusters = _take(clusters, order)
         # Merged centroids drift out of their cells, and in the end a fresh tree pays.
         while len(clusters.weights) > max(len(order) // 4, 1):
-            fit_tree(tree, clusters.targets.points.dense, clusters.targets.slacks)
+            fit_tree(tree, clusters.candidates.points.dense, clusters.candidates.slacks)
             if stalled:
                 _run_chain(tree, clusters, merges, progress)
             stalled = not stalled and _run_round(tree, clusters, merges, progress)
             kept = clusters.weights > 0
             drop_points(tree, np.append(0, np.cumsum(kept)))
             clusters = _take(clusters, np.flatnonzero(kept).astype(np.int32))
-    return merges
+    return merges.by_height()
 
 
 def _run_round(tree: KdTree, clusters: _Clusters, merges: Merges, progress: Progress) -> bool:
     """Merge every mutual pair. Says whether they were too few for rounds to pay."""
-    targets, weights, nearest = clusters
-    stale = np.flatnonzero(nearest.places == _STALE).astype(np.int32)
-    find_nearest(tree, targets, stale, nearest, progress)
-    places = nearest.places
+    candidates, weights, nearest = clusters
+    stale = np.flatnonzero(nearest.places == NOWHERE).astype(np.int32)
+    found, places = find_nearest(tree, candidates, stale, progress), nearest.places
+    places[stale], nearest.costs[stale] = found.places[:, 0], found.costs[:, 0]
     here = np.arange(len(places), dtype=np.int32)
     ones = np.flatnonzero(
-        (places.take(places) == here) & (targets.names < targets.names.take(places))
+        (places.take(places) == here) & (candidates.names < candidates.names.take(places))
     )
     # New nodes are numbered by their parts' names, so that the tree's layout cannot sway a tie.
     numbers = np.empty(len(ones), np.int64)
-    numbers[np.argsort(targets.names[ones])] = np.arange(len(ones))
-    _merge_pairs(clusters, merges, len(merges.costs) + 1 - len(weights), ones, numbers)
+    numbers[np.argsort(candidates.names[ones])] = np.arange(len(ones))
+    _merge_pairs(clusters, merges, len(merges.heights) + 1 - len(weights), ones, numbers)
     progress.advance(len(ones))
     if not len(ones):
         # Old neighbours that tie with new clusters can point in a circle.
-        places.fill(_STALE)
+        places.fill(NOWHERE)
         return len(stale) == len(weights)
     return len(weights) > _FEW and len(ones) < max(len(stale) / 40, len(weights) / 200)
 
@@ -116,30 +111,34 @@ def _run_round(tree: KdTree, clusters: _Clusters, merges: Merges, progress: Prog
 def _run_chain(tree: KdTree, clusters: _Clusters, merges: Merges, progress: Progress) -> None:
     """Merge an eighth of the clusters, one pair at a time."""
     room = len(clusters.weights)
-    done = len(merges.costs) + 1 - room
-    chain = Nearest(np.empty(room, np.int32), np.empty(room))
+    done = len(merges.heights) + 1 - room
+    chain = _Steps(np.empty(room, np.int32), np.empty(room))
+    found = Nearest(np.empty((1, 1), np.int32), np.empty((1, 1)))
     chained = np.zeros(room, np.uint8)
     packet, goal, length = empty_packet(tree), done + max(room // 8, 1), 0
-    searches = 1 + int(2e8 / packet_cost(clusters.targets))
+    searches = 1 + int(2e8 / packet_cost(clusters.candidates))
     while done < goal:
         before = done
         done, length = _follow_chain(
-            tree, clusters, merges, packet, chain, chained, length, done, goal, searches
+            tree, clusters, merges, packet, found, chain, chained, length, done, goal, searches
         )
         progress.advance(done - before)
-    clusters.nearest.places.fill(_STALE)
+    clusters.nearest.places.fill(NOWHERE)
 
 
 def _take(clusters: _Clusters, places: Codes) -> _Clusters:
     """The clusters at these places. A neighbour that is not among them becomes stale."""
-    ((dense, heads, tails), slacks, names), weights, nearest = clusters
-    moved_to = np.full(len(weights) + 1, _STALE, np.int32)
+    candidates, weights, nearest = clusters
+    moved_to = np.full(len(weights) + 1, NOWHERE, np.int32)
     moved_to[places] = np.arange(len(places), dtype=np.int32)
-    points = Points(dense.take(places, axis=0), heads.take(places), tails)
     return _Clusters(
-        Targets(points, slacks.take(places), names.take(places)),
+        Candidates(
+            candidates.points.take(places),
+            candidates.slacks.take(places),
+            candidates.names.take(places),
+        ),
         weights.take(places),
-        Nearest(moved_to.take(nearest.places.take(places)), nearest.costs.take(places)),
+        _Steps(moved_to.take(nearest.places.take(places)), nearest.costs.take(places)),
     )
 
 
@@ -148,29 +147,21 @@ def _merge(
     clusters: _Clusters, merges: Merges, done: int, one: int, other: int, cost: float
 ) -> int:
     """Record a merge, and put the result in the place of the heavier part, which it gives."""
-    ((dense, heads, tails), slacks, names), weights, _ = clusters
+    candidates, weights, _ = clusters
+    points, slacks, names = candidates.points, candidates.slacks, candidates.names
     if item(weights, other) > item(weights, one):
         one, other = other, one
-    leaves = merges.costs.shape[0] + 1
-    for side in range(2):
-        node = item(names, other if side else one)
-        put(merges.children, (done, side), node)
-        if node >= leaves:
-            # Rounding must not sort a merge before its parts.
-            cost = larger(cost, item(merges.costs, node - leaves))
-    put(merges.costs, done, cost)
+    put(merges.children, (done, 0), item(names, one))
+    put(merges.children, (done, 1), item(names, other))
+    put(merges.heights, done, math.sqrt(2.0 * cost))
 
     weight = item(weights, one) + item(weights, other)
-    share = item(weights, other) / weight
-    for axis in range(dense.shape[1]):
-        value = item(dense, (one, axis))
-        put(dense, (one, axis), value + (item(dense, (other, axis)) - value) * share)
-    put(heads, one, blend_tails(tails, item(heads, one), item(heads, other), share))
-    put(names, one, leaves + done)
+    blend_points(points, one, other, item(weights, other) / weight)
+    put(names, one, merges.heights.shape[0] + 1 + done)
     put(weights, one, weight)
     put(slacks, one, 1.0 / weight)
     put(weights, other, 0.0)
-    put(dense, (other, 0), np.inf)
+    put(points.dense, (other, 0), np.inf)
     return one
 
 
@@ -180,7 +171,7 @@ def _merge_pairs(
 ) -> None:
     """Merge `ones` with their neighbours. Those and whoever pointed at them become stale."""
     places, costs = clusters.nearest
-    names, newest = clusters.targets.names, merges.costs.shape[0] + done
+    names, newest = clusters.candidates.names, merges.heights.shape[0] + done
     for pair in range(ones.shape[0]):
         one = item(ones, pair)
         other = as_index(item(places, one))
@@ -188,7 +179,7 @@ def _merge_pairs(
     for one in range(places.shape[0]):
         other = item(places, one)
         changed = (item(names, other) > newest) | (item(names, one) > newest)
-        put(places, one, _STALE if changed else other)
+        put(places, one, NOWHERE if changed else other)
 
 
 @kernel
@@ -197,7 +188,8 @@ def _follow_chain(
     clusters: _Clusters,
     merges: Merges,
     packet: Packet,
-    chain: Nearest,
+    found: Nearest,
+    chain: _Steps,
     chained: Bytes,
     length: int,
     done: int,
@@ -208,7 +200,7 @@ def _follow_chain(
 
     The chain holds each cluster with its cost to the one before. Gives `done` and `length`.
     """
-    weights, nearest, start = clusters.weights, clusters.nearest, 0
+    candidates, weights, start = clusters.candidates, clusters.weights, 0
     while searches and done < goal:
         searches -= 1
         if not length:
@@ -219,19 +211,20 @@ def _follow_chain(
             put(chain.costs, 0, np.inf)
             length = 1
         last, link = as_index(item(chain.places, length - 1)), item(chain.costs, length - 1)
-        search_packets(tree, clusters.targets, chain.places[length - 1 : length], nearest, packet)
-        ahead = item(nearest.places, last)
+        put(found.costs, (0, 0), link)
+        search_packets(tree, candidates, chain.places[length - 1 : length], found, packet)
+        ahead, cost = item(found.places, (0, 0)), item(found.costs, (0, 0))
         # Only rounding can make a cluster farther back in the chain look nearer.
-        if clearly_below(item(nearest.costs, last), link) and not item(chained, ahead):
+        if clearly_below(cost, link) and not item(chained, ahead):
             put(chained, ahead, 1)
             put(chain.places, length, ahead)
-            put(chain.costs, length, item(nearest.costs, last))
+            put(chain.costs, length, cost)
             length += 1
         else:
             other = as_index(item(chain.places, length - 2))
             merged = _merge(clusters, merges, done, last, other, link)
             put(chained, merged, 0)
-            follow_move(tree, clusters.targets.points.dense, merged)
+            follow_move(tree, candidates.points.dense, candidates.slacks, merged)
             hide_point(tree, last + other - merged)
             done, length = done + 1, length - 2
     return done, length

@@ -1,13 +1,13 @@
 """The public `hierarchical`."""
 
 from collections.abc import Mapping
-from typing import Literal, TypeAlias, Unpack, get_args, overload
+from functools import partial
+from numbers import Real
+from typing import Unpack, get_args, overload
 
-import numpy as np
 import polars as pl
 
-from polars_cluster.distances.content import distinct_rows
-from polars_cluster.distances.nearest_point import nearest_rows
+from polars_cluster.distances.metrics import METRICS, MetricName
 from polars_cluster.encoding.options import (
     Columns,
     EncodingOptions,
@@ -16,17 +16,24 @@ from polars_cluster.encoding.options import (
     Scale,
     check_choice,
 )
-from polars_cluster.engines.dendrogram import Dendrogram
-from polars_cluster.engines.ward import ward
-from polars_cluster.methods.shared import SharedOptions, documented, encode_for_labelling
-from polars_cluster.results.hierarchy import Hierarchy, HierarchyCut, check_cut
-from polars_cluster.runtime.progress import Progress
+from polars_cluster.engines.linkages import (
+    DEFAULT_BETA,
+    EuclideanLinkage,
+    FlexibleLinkage,
+    GeneralLinkage,
+    Linkage,
+    agglomerate,
+)
+from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
+from polars_cluster.messages import describe
+from polars_cluster.methods.shared import check_metric, documented
+from polars_cluster.methods.trees import TreeOptions, TreeRequest, grow_tree
+from polars_cluster.results.hierarchy import Hierarchy, HierarchyCut
 
-Linkage: TypeAlias = Literal["ward"]
 
-
-class _Options(SharedOptions, total=False):
+class _Options(TreeOptions, total=False):
     linkage: Linkage
+    beta: float | None
 
 
 @overload
@@ -48,6 +55,10 @@ def hierarchical(
     *,
     height: float | None = None,
     linkage: Linkage = "ward",
+    beta: float | None = None,
+    summarize: int | None = None,
+    metric: MetricName = "euclidean",
+    p: float | None = None,
     columns: Columns | None = None,
     id: Columns | None = None,
     kinds: Mapping[str, Kind] | None = None,
@@ -56,18 +67,24 @@ def hierarchical(
     row_weights: str | None = None,
     nulls: NullPolicy = "impute",
     name: str = "cluster",
+    seed: int = 0,
     progress: bool | None = None,
 ) -> Hierarchy:
-    """Build the exact tree that merges the closest clusters, from single rows up.
+    """Build the tree that merges the closest clusters, from single rows up.
 
     Parameters
     ----------
     k
         Cut the tree into exactly this many clusters.
     height
-        Instead of `k`: keep the merges up to and at this height.
+        Instead of `k`: keep the merges before the first that is above this height.
     linkage
-        'ward' merges the pair that adds least to the sum of squares.
+        How far apart two clusters are. 'ward' (what their merge adds to the sum of squares),
+        'centroid' and 'median' need a Euclidean metric. 'single', 'complete', 'average',
+        'weighted', 'flexible', 'flexible_average', 'medoid' and 'median_medoid' take any.
+    beta
+        For the flexible linkages: from -1 to under 1, by default -0.25. Lower values give
+        more even clusters.
     {shared}
 
     Returns
@@ -77,6 +94,7 @@ def hierarchical(
 
     See Also
     --------
+    divisive : From all rows down.
     kmeans : Quicker on many rows, when one `k` is enough.
 
     Examples
@@ -87,18 +105,44 @@ def hierarchical(
     >>> tree.cut(2).labels["cluster"].to_list()
     [0, 0, 0, 1, 1]
     """
-    check_cut(k, height)
+    request = TreeRequest(k, height, summarize, name, seed, progress)
     check_choice("`linkage`", linkage, get_args(Linkage))
-    options = EncodingOptions(columns, id, kinds, scale, column_weights, row_weights, nulls)
-    with Progress(progress) as bar:
-        encoded = encode_for_labelling(frame, options, name, progress, beside_ids=["node"])
-        distinct = distinct_rows(encoded.table)
-        encoded.require_distinct_rows(int(k or 1), len(distinct.firsts))
-        table = distinct.collapse(encoded.table)
-        children, costs = ward(table, bar)
-    tree = Dendrogram.from_merges(children, table.in_true_units(np.sqrt(2 * costs)), distinct)
-    rest = encoded.weightless
-    attached = distinct.firsts[nearest_rows(table, rest)] if rest else None
-    facts = {"method": "hierarchical", "linkage": linkage, "exact": True}
-    hierarchy = Hierarchy(encoded, name, facts, tree, attached)
-    return hierarchy if k is None and height is None else hierarchy.cut(k, height=height)
+    check_metric(metric)
+    _check_linkage(linkage, metric, row_weights)
+    engine = partial(agglomerate, linkage, _checked_beta(beta, linkage))
+    options = EncodingOptions(
+        columns, id, kinds, scale, column_weights, row_weights, nulls, metric, p
+    )
+    return grow_tree(
+        frame, engine, {"method": "hierarchical", "linkage": linkage}, options, request
+    )
+
+
+def _check_linkage(linkage: Linkage, metric: str, row_weights: str | None) -> None:
+    if linkage in get_args(EuclideanLinkage) and not METRICS[metric].is_euclidean:
+        euclidean = [name for name, each in METRICS.items() if each.is_euclidean]
+        raise ClusterValueError(
+            f"`linkage` is {linkage!r}, which needs a Euclidean metric, but `metric` is {metric!r}",
+            f"pass linkage='average' or another of {', '.join(get_args(GeneralLinkage))}; "
+            f"or use one of the metrics {', '.join(euclidean)}.",
+        )
+    if linkage in get_args(FlexibleLinkage) and row_weights is not None:
+        raise ClusterValueError(
+            f"`linkage` is {linkage!r}, which has no meaning for `row_weights`",
+            "leave them out, or use linkage='average'.",
+        )
+
+
+def _checked_beta(beta: object, linkage: Linkage) -> float:
+    if beta is None:
+        return DEFAULT_BETA
+    if linkage not in get_args(FlexibleLinkage):
+        raise ClusterValueError(
+            f"`beta` is given, but `linkage` is {linkage!r}",
+            "pass linkage='flexible' or 'flexible_average', or leave `beta` out.",
+        )
+    if isinstance(beta, bool) or not isinstance(beta, Real):
+        raise ClusterTypeError(f"`beta` is {describe(beta)}, but it must be a number")
+    if beta < -1 or not beta < 1:
+        raise ClusterValueError(f"`beta` is {beta}, but it must be at least -1 and under 1")
+    return float(beta)

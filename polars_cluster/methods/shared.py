@@ -3,10 +3,11 @@
 import inspect
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar, get_args
 
 import polars as pl
 
+from polars_cluster.distances.metrics import MetricName, SimilarityName
 from polars_cluster.encoding.columns import is_label_pair, resolve_names
 from polars_cluster.encoding.encoder import Encoded, encode_frame
 from polars_cluster.encoding.options import (
@@ -15,6 +16,7 @@ from polars_cluster.encoding.options import (
     Kind,
     NullPolicy,
     Scale,
+    check_choice,
 )
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
 from polars_cluster.messages import describe
@@ -22,6 +24,18 @@ from polars_cluster.messages import describe
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _PARAMETERS = {
+    "other": "Compare with this frame's rows, not with each other. Both frames share one\n"
+    "encoding, whose scales and levels come from all their rows.",
+    "form": "'long' gives a row per pair, in the order of SciPy's `pdist`; 'matrix' gives a row\n"
+    "per input row.",
+    "summarize": "Reduce the rows to this many weighted centres, and build the tree on them.\n"
+    "Every row still gets a label. The result is approximate, and `summary` says so.",
+    "metric": "'euclidean', 'sqeuclidean', 'manhattan', 'chebyshev', 'minkowski', 'canberra',\n"
+    "'mahalanobis', 'oblique', 'cosine', 'correlation', 'tanimoto', 'exponential', 'hamming',\n"
+    "'matching', 'gower' (mixed columns with nulls), 'haversine' (latitude and longitude); for\n"
+    "flags 'jaccard', 'dice', 'rogers_tanimoto' or 'sokal_sneath'; or 'precomputed', which\n"
+    "reads the frame as a square matrix of distances.",
+    "p": "The power of metric='minkowski': 1 or more, by default 2.",
     "columns": "Names or selectors of the columns to use. By default every usable one; a warning\n"
     "names the keys, dates and free text that are left out.",
     "id": "Key column(s), carried into the output and never a feature.",
@@ -30,7 +44,7 @@ _PARAMETERS = {
     "scale": "How numbers are scaled, for all columns or per column: 'auto' (z-scores that a few\n"
     "extreme rows cannot take over), 'zscore', 'meanabs', 'robust', 'minmax', 'range',\n"
     "'maxabs', 'rank', 'log', a number to divide by, or None for raw units.",
-    "column_weights": "Per column, a factor on its term in the squared distance.",
+    "column_weights": "Per column, a factor on its term in the distance's sum or maximum.",
     "row_weights": "A column of weights. Weight 2 acts as the row twice; a row of weight 0 shapes\n"
     "nothing and is still labelled.",
     "nulls": "'impute' gives a missing number the mean and makes a missing level a level;\n"
@@ -58,12 +72,13 @@ class SharedOptions(TypedDict, total=False):
 
 def documented(method: Method) -> Method:
     """Put the shared parameters that a method has where its docstring says `{shared}`."""
+    text = inspect.cleandoc(method.__doc__ or "")
     entries = [
         "\n    ".join([name, *_PARAMETERS[name].splitlines()])
         for name in inspect.signature(method).parameters
-        if name in _PARAMETERS
+        if name in _PARAMETERS and f"\n{name}\n" not in text
     ]
-    method.__doc__ = inspect.cleandoc(method.__doc__ or "").replace("{shared}", "\n".join(entries))
+    method.__doc__ = text.replace("{shared}", "\n".join(entries))
     return method
 
 
@@ -76,6 +91,25 @@ def check_frame(argument: str, frame: object) -> None:
         )
 
 
+def check_progress(progress: object) -> None:
+    if not isinstance(progress, bool | None):
+        raise ClusterTypeError(f"`progress` is {describe(progress)}, not True, False or None")
+
+
+def check_name(name: object) -> None:
+    if not isinstance(name, str):
+        raise ClusterTypeError(f"`name` is {describe(name)}, but it must be text")
+
+
+def check_metric(metric: object) -> None:
+    if metric in get_args(SimilarityName) and metric not in get_args(MetricName):
+        raise ClusterValueError(
+            f"`metric` is {metric!r}, which gives no distance, so only `similarities` takes it",
+            "for a distance between flags, use 'jaccard'.",
+        )
+    check_choice("`metric`", metric, get_args(MetricName))
+
+
 def encode_for_labelling(
     frame: pl.DataFrame,
     options: EncodingOptions,
@@ -85,10 +119,8 @@ def encode_for_labelling(
 ) -> Encoded:
     """Encode, once no output column can clash. `beside_ids` are further ones beside the ids."""
     check_frame("frame", frame)
-    if not isinstance(name, str):
-        raise ClusterTypeError(f"`name` is {describe(name)}, but it must be text")
-    if not isinstance(progress, bool | None):
-        raise ClusterTypeError(f"`progress` is {describe(progress)}, not True, False or None")
+    check_name(name)
+    check_progress(progress)
     outputs = [name, f"{name}_distance"]
     replaced = outputs if is_label_pair(frame, name) else []
     ids = resolve_names(frame, "id", options.id)

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from polars_cluster.distances.centres import (
     Centres,
     centres_at,
-    distances_to_own,
+    cluster_means,
     squared_distances_to_all,
     squared_distances_to_own,
 )
 from polars_cluster.encoding.encoder import Encoded
+from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.messages import counted
 from polars_cluster.results.centers import Members, typical_values
 from polars_cluster.results.numbering import count_members, rank_clusters, renumber
@@ -23,7 +24,7 @@ from polars_cluster.results.result import Result
 from polars_cluster.runtime.arrays import Codes, Floats, Indices
 from polars_cluster.runtime.memory import require_memory
 from polars_cluster.runtime.threads import map_items
-from polars_cluster.validity.sums_of_squares import between_squares, cluster_means
+from polars_cluster.validity.sums_of_squares import between_squares
 
 
 class Clustering(Result):
@@ -53,7 +54,7 @@ class Clustering(Result):
     def labels(self) -> pl.DataFrame:
         """Per input row: the `id` columns, its cluster, and its distance to that cluster's centre.
 
-        Both are null for a row that was skipped.
+        Both are null for a row that was skipped, and the distance under a metric without means.
         """
         return self._with_ids(self._label_columns)
 
@@ -70,16 +71,21 @@ class Clustering(Result):
 
     def distances(self) -> pl.DataFrame:
         """Per input row: the `id` columns, and a column with its distance to each centre."""
-        height = self._encoded.frame.height
+        height, geometry = self._encoded.frame.height, self._encoded.geometry
+        if not geometry.has_points:
+            raise ClusterValueError(
+                f"`metric` is {geometry.name!r}, under which a cluster has no mean to measure to",
+                "`df.cluster.distances` and `df.cluster.neighbors` measure between rows.",
+            )
         require_memory(
             8 * height * self._k,
             f"a frame of distances from {height:,} rows to {self._k:,} centres",
             "`labels` has each row's distance to its own centre.",
         )
-        parts = []
-        for table, _ in self._encoded.placed_tables():
-            squares = squared_distances_to_all(table, self._centres)
-            parts.append(table.in_true_units(np.sqrt(squares, out=squares)))
+        parts = [
+            self._as_distances(squared_distances_to_all(points, self._centres))
+            for points in self._encoded.points
+        ]
         return self._with_ids(
             {
                 f"{self._name}_distance_{number}": self._per_row([part[cluster] for part in parts])
@@ -111,23 +117,28 @@ class Clustering(Result):
 
     @cached_property
     def _centres(self) -> Centres:
-        table = self._encoded.table
-        return self._fitted_centres or centres_at(
-            cluster_means(table, self._assigned[0], self._k)[0], table.levels
-        )
+        if self._fitted_centres:
+            return self._fitted_centres
+        points = self._encoded.points[0]
+        means = cluster_means(points, self._assigned[0], self._k)[0]
+        return centres_at(self._encoded.geometry.as_centres(means), points.levels)
+
+    def _as_distances(self, squares: Floats) -> Floats:
+        geometry = self._encoded.geometry
+        return geometry.in_true_units(geometry.from_squares(squares))
 
     @cached_property
     def _label_columns(self) -> dict[str, pl.Series]:
-        distances = [
-            distances_to_own(table, self._centres, labels)
-            for (table, _), labels in zip(
-                self._encoded.placed_tables(), self._assigned, strict=True
-            )
-        ]
-        return {
-            self._name: self._per_row(self._numbered),
-            f"{self._name}_distance": self._per_row(distances),
-        }
+        encoded = self._encoded
+        if encoded.geometry.has_points:
+            parts = [
+                self._as_distances(squared_distances_to_own(points, self._centres, labels))
+                for points, labels in zip(encoded.points, self._assigned, strict=True)
+            ]
+            distances = self._per_row(parts)
+        else:
+            distances = pl.Series([None], dtype=pl.Float64).new_from_index(0, encoded.frame.height)
+        return {self._name: self._per_row(self._numbered), f"{self._name}_distance": distances}
 
     @cached_property
     def _centers(self) -> pl.DataFrame:
@@ -151,16 +162,19 @@ class Clustering(Result):
 
     @cached_property
     def _between_squares(self) -> Floats:
-        return between_squares(self._encoded.table, self._assigned[0], self._k)
+        table = self._encoded.geometry.filled(self._encoded.table)
+        return between_squares(table, self._assigned[0], self._k)
 
     def _measures(self) -> Mapping[str, object]:
-        table = self._encoded.table
+        if not self._encoded.geometry.has_points:
+            return {"k": self._k}
+        table = self._encoded.points[0]
         squares = squared_distances_to_own(table, self._centres, self._assigned[0])
         objective = float((squares * table.row_weights()).sum()) * table.unit * table.unit
         return {"k": self._k, "objective": objective}
 
     def _importance(self) -> Mapping[str, float]:
-        if not (total := self._between_squares.sum()):
+        if not self._encoded.features or not (total := self._between_squares.sum()):
             return {}
         shares = dict.fromkeys((feature.name for feature in self._encoded.features), 0.0)
         for owner, squares in zip(

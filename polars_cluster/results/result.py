@@ -30,21 +30,24 @@ _SUMMARY_SCHEMA = {
     "skipped": pl.Int64,
     "features": pl.Int64,
     "linkage": pl.String,
+    "metric": pl.String,
 }
 
 
-class Result:
-    """Immutable: each member is a new frame, so changing one changes nothing else."""
+class Immutable:
+    """Each member is a new frame, so changing one changes nothing else."""
 
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"a {type(self).__name__} cannot be changed")
+
+
+class Result(Immutable):
     _encoded: Encoded
     _name: str
     _facts: Mapping[str, object]
 
     def __init__(self, encoded: Encoded, name: str, facts: Mapping[str, object]) -> None:
         vars(self).update(_encoded=encoded, _name=name, _facts=facts)
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"a {type(self).__name__} cannot be changed")
 
     @property
     def summary(self) -> pl.DataFrame:
@@ -54,6 +57,7 @@ class Result:
             "rows": rows,
             "skipped": self._encoded.frame.height - rows,
             "features": len(self._encoded.features),
+            "metric": self._encoded.geometry.name,
             **self._facts,
             **self._measures(),
         }
@@ -85,9 +89,15 @@ class Result:
             str(self._facts[key]) for key in ("method", "linkage") if key in self._facts
         )
         rows, features = self._labelled_count(), len(self._encoded.features)
-        parts = [*details, counted(rows, "row"), counted(features, "feature")]
+        parts = [*details, counted(rows, "row")]
+        if features:
+            parts.append(counted(features, "feature"))
+        if (metric := self._encoded.geometry.name) != "euclidean":
+            parts.append(metric)
         if skipped := self._encoded.frame.height - rows:
             parts.append(f"{counted(skipped, 'row')} skipped")
+        if not self._facts["exact"]:
+            parts.append("approximate")
         return f"{type(self).__name__}: {method}, {', '.join(parts)}"
 
 

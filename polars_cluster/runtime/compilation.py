@@ -15,6 +15,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 
+from polars_cluster.runtime.lowering import intrinsic
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
@@ -44,3 +46,28 @@ def inlined(function: Function) -> Function:
     """Compile a helper into each kernel that calls it."""
     compiled = numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function)
     return cast(Function, compiled)
+
+
+def entry_point(function: Any, *arguments: Any) -> int:
+    """The address of a kernel that returns nothing, compiled for such arguments."""
+    signature = tuple(map(numba.typeof, arguments))
+    function.compile(signature)
+    compiled = function.overloads[signature]
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+@intrinsic
+def call_at(typer: Any, address: Any, arguments: Any) -> Any:
+    """Call an `entry_point` with a tuple of arguments of the types that it was compiled for.
+
+    So an engine compiles once for any number of callees, and each of those only on demand.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        convention, kinds, nothing = context.call_conv, list(arguments), numba.types.none
+        function = convention.get_function_type(nothing, kinds).as_pointer()
+        parts = numba.core.cgutils.unpack_tuple(builder, values[1])
+        callee = builder.inttoptr(values[0], function)
+        convention.call_function(builder, callee, nothing, kinds, parts)
+
+    return numba.types.void(address, arguments), emit

@@ -84,6 +84,22 @@ def load_first(typer: Any, array: Any, index: Any, count: Any, lanes: Any) -> An
 
 
 @intrinsic
+def gather(typer: Any, array: Any, index: Any, places: Any) -> Any:
+    """The float64 values that lie `places`, as floats, past `array[index]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer, result = element_pointer(context, builder, signature.args, values), values[2]
+        for lane in map(I32, range(places.lanes)):
+            place = builder.fptosi(builder.extract_element(values[2], lane), I64)
+            result = builder.insert_element(
+                result, builder.load(builder.gep(pointer, [place])), lane
+            )
+        return result
+
+    return places(array, index, places), emit
+
+
+@intrinsic
 def store(typer: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write `vector` from `array[index]` on."""
 
@@ -148,12 +164,18 @@ def fma(typer: Any, left: Any, right: Any, addend: Any) -> Any:
     return first_vector((left, right, addend))(left, right, addend), emit
 
 
-@intrinsic
-def sqrt(typer: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return call_llvm(builder, "llvm.sqrt.{}", values[0].type, values)
+def _unary(name: str) -> Any:
+    def unary(typer: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return call_llvm(builder, f"llvm.{name}.{{}}", values[0].type, values)
 
-    return vector(vector), emit
+        return vector(vector), emit
+
+    return intrinsic(unary)
+
+
+sqrt = _unary("sqrt")
+absolute = _unary("fabs")
 
 
 @intrinsic
@@ -173,6 +195,17 @@ def mask_bits(typer: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), I64)
 
     return types.int64(mask), emit
+
+
+@intrinsic
+def mask_of(typer: Any, bits: Any, lanes: Any) -> Any:
+    """The mask whose `mask_bits` are the lowest of `bits`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lowest = builder.trunc(values[0], ir.IntType(lanes.literal_value))
+        return builder.bitcast(lowest, ir.VectorType(ir.IntType(1), lanes.literal_value))
+
+    return Vector(types.boolean, lanes.literal_value)(types.int64, lanes), emit
 
 
 def _pick(symbol: str) -> Any:
@@ -206,6 +239,37 @@ def _across_lanes(combine: Any) -> Any:
 # Where either side is NaN, these two give their second argument.
 minimum = _lanewise(_pick("<"))
 maximum = _lanewise(_pick(">"))
+
+
+def _bitwise(combine: Any) -> Any:
+    def on_bits(builder: Any, left: Any, right: Any) -> Any:
+        words = ir.VectorType(I64, left.type.count)
+        bits = combine(builder, builder.bitcast(left, words), builder.bitcast(right, words))
+        return builder.bitcast(bits, left.type)
+
+    return _lanewise(on_bits)
+
+
+# For lanes of 64 bits, be they int64 or float64.
+bits_or = _bitwise(ir.IRBuilder.or_)
+bits_xor = _bitwise(ir.IRBuilder.xor)
+bits_without = _bitwise(lambda builder, left, right: builder.and_(left, builder.not_(right)))
+
+
+@intrinsic
+def count_ones(typer: Any, vector: Any) -> Any:
+    """The set bits of each float64 lane, as a float64."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        words = ir.VectorType(I64, vector.lanes)
+        counts = call_llvm(builder, "llvm.ctpop.{}", words, [builder.bitcast(values[0], words)])
+        # AVX2 cannot convert int64, but a small one fits in the low bits of 2**52.
+        base = spread(builder, ir.DoubleType()(2.0**52), vector.lanes)
+        shifted = builder.or_(counts, builder.bitcast(base, words))
+        return builder.fsub(builder.bitcast(shifted, base.type), base)
+
+    return vector(vector), emit
+
 
 total = _across_lanes(ir.IRBuilder.fadd)
 least = _across_lanes(_pick("<"))

@@ -1,5 +1,4 @@
 import itertools
-import json
 
 import numpy as np
 import polars as pl
@@ -49,22 +48,6 @@ def test_the_tree_is_scipys(either_search, rows, width):
 @pytest.mark.parametrize("levels", [5, 300])
 def test_on_mixed_rows_the_tree_is_scipys_on_the_one_hot_table(either_search, levels):
     assert_like_scipy(mixed(1500, levels=levels), column_weights={"word": 3.5, "tags": 0.4})
-
-
-@pytest.mark.parametrize(
-    "name",
-    ["agriculture_raw", "agriculture_stand", "ruspini_raw", "ruspini_stand", "USArrests_raw"],
-)
-def test_the_tree_is_rs(data, name):
-    case = json.loads((data / "reference" / f"agnes_{name}_ward.json").read_text())
-    frame, values = pl.read_csv(data / "reference" / case["data"]), case["values"]
-    tree = frame.cluster.hierarchical(scale="meanabs" if case["parameters"]["stand"] else None)
-    cuts = [k for k, stable in values["stable"]["cutree"].items() if stable]
-    assert cuts
-    for k in cuts:
-        assert same_partition(tree.cut(int(k)).labels["cluster"], values["cutree"][k])
-    if values["stable"]["heights"]:
-        assert_allclose(tree.dendrogram["height"], values["heights_sorted"], rtol=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(12))

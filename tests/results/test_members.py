@@ -108,7 +108,18 @@ def test_one_cluster_has_no_importance():
 def test_summary_and_repr():
     frame = pl.DataFrame({"x": [1.0, 2.0, 9.0, None]})
     result = frame.cluster.kmeans(2, scale=None)
-    assert result.summary.drop("iterations").row(0) == ("kmeans", 2, 3, 0.5, True, True, 1, 1, None)
+    assert result.summary.drop("iterations").row(0) == (
+        "kmeans",
+        2,
+        3,
+        0.5,
+        True,
+        True,
+        1,
+        1,
+        None,
+        "euclidean",
+    )
     assert (
         repr(result)
         == "Clustering: kmeans, 2 clusters, 3 rows, 1 feature, 1 row skipped\n  sizes: 2, 1"

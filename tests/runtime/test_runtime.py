@@ -33,6 +33,25 @@ def test_machine_code_is_reused_until_any_source_file_changes(tmp_path):
     assert count_and_hits() == ["3", "0"]
 
 
+def test_formulas_come_from_the_disk_cache_and_stay_apart(tmp_path):
+    script = """
+import polars as pl, polars_cluster
+from polars_cluster.distances import formulas, space
+for metric in {}:
+    frame = pl.DataFrame({{"x": [2, 5], "y": [2, 6]}})
+    print(frame.cluster.distances(metric=metric, scale=None)["distance"].item())
+    print(len(space._sweep_with(getattr(formulas, metric)).stats.cache_hits))
+"""
+
+    def run(*metrics):
+        return run_python(
+            "-c", script.format(metrics), NUMBA_CACHE_DIR=str(tmp_path)
+        ).stdout.split()
+
+    assert run("manhattan") + run("chebyshev") == ["7.0", "0", "4.0", "0"]
+    assert run("chebyshev", "manhattan") == ["4.0", "1", "7.0", "1"]
+
+
 def test_kernels_compile_where_no_cache_folder_is_writable():
     refuse = "import numba.core.caching as caching; caching.CacheImpl._locator_classes = []\n"
     assert run_python("-c", refuse + SMALL_KERNEL).stdout.split() == ["3", "0"]
@@ -48,6 +67,12 @@ def test_each_kernel_compiles_for_one_signature():
     ):
         frame.cluster.kmeans(min(3, frame.height)).distances()
         _ = frame.cluster.hierarchical(min(3, frame.height)).features
+        frame = frame.head(1600)
+        for linkage in ("single", "average", "centroid"):
+            tree = frame.cluster.hierarchical(linkage=linkage)
+            _ = tree.merges, tree.cophenetic(), tree.cophenetic_correlation()
+        _ = frame.cluster.divisive(metric="gower", summarize=20).dendrogram
+        frame.cluster.neighbors(1, other=frame, metric="manhattan")
     modules = [module for name, module in sys.modules.items() if name.startswith("polars_cluster")]
     kernels = {
         each for module in modules for each in vars(module).values() if isinstance(each, Dispatcher)
@@ -93,7 +118,15 @@ def test_many_fits_at_once():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-@pytest.mark.parametrize("call", ["hierarchical(3)", "kmeans(4000, init=frame[:4000], tol=0)"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "hierarchical(3)",
+        "kmeans(4000, init=frame[:4000], tol=0)",
+        "divisive()",
+        "neighbors(5, metric='gower')",
+    ],
+)
 def test_ctrl_c_stops_a_long_fit(call):
     script = f"""
 import signal, numpy as np, polars as pl, polars_cluster

@@ -1,0 +1,148 @@
+"""A metric fitted to a table: the one way in which engines and results reach a formula."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from polars_cluster.distances import formulas, packing, transforms
+from polars_cluster.distances.metrics import METRICS, Metric
+from polars_cluster.distances.reading import Axes
+from polars_cluster.distances.space import NO_MATRIX, Recipe, Space
+from polars_cluster.distances.table import MISSING, Table
+from polars_cluster.runtime.arrays import Floats, Mask
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Its methods take any table of the fitted one's encoding, and work in that table's unit."""
+
+    name: str
+    fitted: Table
+    axes: Axes
+    power: float = 2.0  # Minkowski's
+    latitude: int = 0  # its place among the two numbers
+    matrix: Floats = field(default_factory=lambda: NO_MATRIX)  # of precomputed distances
+    transformed: bool = False  # whether the tables that it is given are points already
+
+    @classmethod
+    def of_matrix(cls, matrix: Floats, unit: float = 1.0) -> Self:
+        """The fitted table's one number is each row's place in the matrix."""
+        places = Table.of_numbers(np.arange(len(matrix), dtype=np.float64)[:, None], unit=unit)
+        nothing = np.empty(0)
+        return cls(
+            "precomputed", places, Axes(nothing, nothing, nothing, (), nothing), matrix=matrix
+        )
+
+    @property
+    def metric(self) -> Metric:
+        return METRICS[self.name]
+
+    @property
+    def has_points(self) -> bool:
+        return self.metric.curve is not None
+
+    def points(self, table: Table) -> Table:
+        """The rows where the metric is a function of Euclidean distance, or else as they are."""
+        return table if self.transformed or not self._transform else self._transform(table)
+
+    def on_points(self) -> Self:
+        """The same metric, for tables that have been through `points`."""
+        return replace(self, transformed=True)
+
+    def as_centres(self, means: Floats) -> Floats:
+        """Means of points, put back on the sphere where the points lie on one."""
+        if not self.metric.on_sphere:
+            return means
+        lengths = np.sqrt(np.einsum("rc,rc->r", means, means))
+        centres: Floats = means / np.where(lengths > 0, lengths, 1.0)[:, None]
+        # Opposite points have no middle, and any direction is as good.
+        centres[lengths == 0, -1] = 1.0
+        return centres
+
+    def from_squares(self, squares: Floats) -> Floats:
+        """Turn squared distances between points into the metric's, in place."""
+        assert self.metric.curve is not None
+        if self.metric.is_euclidean:
+            # This spares the usual case a kernel to compile.
+            np.sqrt(squares, out=squares)
+        else:
+            formulas.bend_squares(squares.reshape(-1), self.metric.curve)
+        return squares
+
+    def in_true_units(self, distances: Floats) -> Floats:
+        """In place."""
+        for _ in range(self.metric.degree):
+            self.fitted.in_true_units(distances)
+        return distances
+
+    def filled(self, table: Table) -> Table:
+        """The table with means for its missing numbers, so that its rows can be averaged."""
+        if not self.metric.reading.gaps:
+            return table
+        numbers = np.where(table.rows.numbers == MISSING, self.axes.means, table.rows.numbers)
+        return replace(table, rows=table.rows._replace(numbers=numbers))
+
+    def space(self, table: Table) -> Space:
+        axes = self.axes
+        if self.metric.curve is not None:
+            return packing.points_space(self.points(table), self.metric.curve)
+        if self.metric.flags:
+            alike, below = self.metric.flags
+            unlike = tuple(whole - part for whole, part in zip(below, alike, strict=True))
+            return packing.flag_space(table, axes, self._known(table), unlike, below, 0.0)
+        match self.name:
+            case "manhattan":
+                return packing.power_space(table, axes, formulas.manhattan, 1.0)
+            case "chebyshev":
+                return packing.power_space(table, axes, formulas.chebyshev, np.inf)
+            case "minkowski":
+                return packing.power_space(table, axes, formulas.minkowski, self.power)
+            case "canberra":
+                return packing.canberra_space(table, axes)
+            case "tanimoto":
+                return packing.tanimoto_space(table, axes)
+            case "exponential":
+                return self._exponential_space(table)
+            case "hamming" | "matching":
+                return packing.unlike_space(
+                    table, axes, self._known(table), self.name == "matching"
+                )
+            case "gower":
+                return packing.gower_space(table, axes)
+        recipe = Recipe(1, 1, 1, np.ones(1), np.empty(0), self.matrix)
+        return Space(table.rows.numbers, recipe, formulas.looked_up)
+
+    def similarity_space(self, table: Table) -> Space:
+        if self.metric.flags:
+            return packing.flag_space(table, self.axes, self._known(table), *self.metric.flags, 1.0)
+        space = self.space(table)
+        return replace(space, recipe=space.recipe._replace(complement=True))
+
+    def _known(self, table: Table) -> Mask:
+        """The levels that count as flags, even if a part of the fitted rows holds none of them."""
+        return self.fitted.holders() + table.holders() > 0
+
+    @cached_property
+    def _transform(self) -> transforms.Transform | None:
+        match self.name:
+            case "mahalanobis":
+                return transforms.whitening(self.fitted)
+            case "oblique":
+                return transforms.slanting(self.fitted)
+            case "cosine" | "correlation":
+                return transforms.directions(self.fitted, centred=self.name == "correlation")
+            case "haversine":
+                return transforms.globe(self.latitude)
+        return None
+
+    def _exponential_space(self, table: Table) -> Space:
+        levels = transforms.used_levels(self.fitted)
+        deviations = transforms.standardised(self.fitted, levels)[1]
+        terms = np.append(self.axes.weights, packing.level_terms(table, self.axes)[levels])
+        words = transforms.spell_out(table, levels) / np.where(deviations > 0, deviations, np.inf)
+        recipe = Recipe(
+            len(terms), len(terms), len(terms), terms / (terms.sum() or 1.0), np.empty(0)
+        )
+        return Space(words, recipe, formulas.exponential)

@@ -1,0 +1,127 @@
+"""Ruling out, in float32, the points of a leaf that cannot improve a packet's queries."""
+
+from typing import Any
+
+import numpy as np
+
+from polars_cluster.distances.kd_tree import ORIGIN, START, STOP, KdTree
+from polars_cluster.distances.packets import BASE, NORM, PART, RATE, Packet
+from polars_cluster.distances.space import SPAN
+from polars_cluster.runtime import vectors as vec
+from polars_cluster.runtime.arrays import Singles
+from polars_cluster.runtime.compilation import inlined
+from polars_cluster.runtime.scalars import (
+    as_index,
+    count_bits,
+    item,
+    larger,
+    lowest_bit,
+    put,
+    smaller,
+)
+
+# Added wherever float32 could underflow.
+_TINY = 1e-36
+# Up to this many queries, it is quicker to put the points in the lanes.
+_FEW_LANES = 3 * PART // 4
+
+
+@inlined
+def set_reach(packet: Packet, zoomed_costs: Any) -> None:
+    """From the costs to beat, as zoomed squared distances over summed slacks."""
+    width = packet.slopes.shape[0]
+    rate = zoomed_costs * (1.0 + 2.0**-8 + 2 * _rounding(width))
+    base = rate * vec.load(packet.queries, (width, 0), SPAN)
+    vec.store(packet.reach, (RATE, 0), vec.to_float32(rate + _TINY))
+    vec.store(packet.reach, (BASE, 0), vec.to_float32(base + _TINY))
+
+
+@inlined
+def within(squared: Any, reach: Singles, slack: float) -> int:
+    """The lanes that something this far off, with this slack, might improve. NaN might."""
+    rate, base = vec.load(reach, (RATE, 0), SPAN), vec.load(reach, (BASE, 0), SPAN)
+    bits: int = ~vec.mask_bits(squared > vec.fma(rate, slack + _TINY, base))
+    return bits
+
+
+@inlined
+def screen_leaf(tree: KdTree, leaf: int, wanting: int, packet: Packet) -> int:
+    """Overwrite the packet's hits for the lanes in `wanting`. Gives their number."""
+    width, norm = packet.slopes.shape[0], vec.splat(np.float32(0.0), SPAN)
+    for axis in range(width):
+        offset = vec.load(packet.queries, (axis, 0), SPAN) - item(tree.boxes, (leaf, ORIGIN, axis))
+        lanes = vec.to_float32(offset * tree.zoom)
+        norm = vec.fma(lanes, lanes, norm)
+        vec.store(packet.slopes, (axis, 0), lanes * -2.0)
+    # The error is at most rounding * (|q| + |p|)^2, and |p| <= |q| + distance; the reach allows
+    # for the distance's part. Going through a large factor makes a huge norm pass everything.
+    vec.store(packet.reach, (NORM, 0), norm - (norm * 2.0**20) * (8 * 2.0**-20 * _rounding(width)))
+    start, stop = (
+        as_index(item(tree.nodes, (leaf, START))),
+        as_index(item(tree.nodes, (leaf, STOP))),
+    )
+    if count_bits(wanting) <= _FEW_LANES:
+        return _screen_by_query(tree.offsets, start, stop, wanting, packet)
+    return _screen_by_point(tree.offsets, start, stop, item(tree.slacks, leaf), wanting, packet)
+
+
+@inlined
+def _rounding(width: int) -> float:
+    """The relative error of a float32 sum of this many products, inputs' rounding included."""
+    return (width + 8) * 2.0**-24
+
+
+@inlined
+def _screen_by_point(
+    offsets: Singles, start: int, stop: int, slack: float, wanting: int, packet: Packet
+) -> int:
+    slopes, width, count = packet.slopes, packet.slopes.shape[0], 0
+    zero, norm = vec.splat(np.float32(0.0), SPAN), vec.load(packet.reach, (NORM, 0), SPAN)
+    for first in range(start & -4, stop, 4):
+        tile, at = first // SPAN, first % SPAN
+        a, b = zero + item(offsets, (tile, width, at)), zero + item(offsets, (tile, width, at + 1))
+        c = zero + item(offsets, (tile, width, at + 2))
+        d = zero + item(offsets, (tile, width, at + 3))
+        for axis in range(width):
+            lanes = vec.load(slopes, (axis, 0), SPAN)
+            a = vec.fma(lanes, item(offsets, (tile, axis, at)), a)
+            b = vec.fma(lanes, item(offsets, (tile, axis, at + 1)), b)
+            c = vec.fma(lanes, item(offsets, (tile, axis, at + 2)), c)
+            d = vec.fma(lanes, item(offsets, (tile, axis, at + 3)), d)
+        # A point of another leaf can spoil the least with NaN, which passes, or hide a NaN,
+        # so both ends of a leaf are looked at point by point.
+        least = vec.minimum(vec.minimum(a, b), vec.minimum(c, d))
+        if within(least + norm, packet.reach, slack) & wanting or not start <= first <= stop - 4:
+            point = first
+            for score in (a, b, c, d):
+                own_slack = np.float64(item(offsets, (tile, width + 1, point % SPAN)))
+                passing = within(score + norm, packet.reach, own_slack) & wanting
+                put(packet.hits, (count, 0), point)
+                put(packet.hits, (count, 1), passing)
+                count += (passing != 0) & (start <= point) & (point < stop)
+                point += 1
+    return count
+
+
+@inlined
+def _screen_by_query(offsets: Singles, start: int, stop: int, wanting: int, packet: Packet) -> int:
+    reach, width, count = packet.reach, packet.slopes.shape[0], 0
+    while wanting:
+        lane = lowest_bit(wanting)
+        wanting &= wanting - 1
+        for tile in range(start // SPAN, (stop + SPAN - 1) // SPAN):
+            score = vec.load(offsets, (tile, width, 0), SPAN)
+            for axis in range(width):
+                column = vec.load(offsets, (tile, axis, 0), SPAN)
+                score = vec.fma(column, item(packet.slopes, (axis, lane)), score)
+            slacks = vec.load(offsets, (tile, width + 1, 0), SPAN) + _TINY
+            limit = vec.fma(slacks, item(reach, (RATE, lane)), item(reach, (BASE, lane)))
+            inside = (1 << smaller(stop - tile * SPAN, SPAN)) - (
+                1 << larger(start - tile * SPAN, 0)
+            )
+            passing = ~vec.mask_bits(score + item(reach, (NORM, lane)) > limit) & inside
+            while passing:
+                put(packet.hits, (count, 0), tile * SPAN + lowest_bit(passing))
+                put(packet.hits, (count, 1), 1 << lane)
+                passing, count = passing & passing - 1, count + 1
+    return count

@@ -1,0 +1,80 @@
+"""A packet of queries, one in each vector lane, with the nearest points found for each so far."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polars_cluster.distances.kd_tree import KdTree
+from polars_cluster.distances.space import NO_TARGETS, SPAN, Space, Targets
+from polars_cluster.distances.ties import TIE
+from polars_cluster.runtime import vectors as vec
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, Singles, aligned_empty
+from polars_cluster.runtime.compilation import inlined
+
+# Lanes that are measured and ranked together; the rest of a packet is often not concerned.
+PART = vec.LANES
+RATE, BASE, NORM = range(3)
+PLACE_BITS = 31
+NO_TAG = 2**63 - 1
+
+
+class Packet(NamedTuple):
+    """One thread's scratch space."""
+
+    queries: Floats  # (D + 1, SPAN): the coordinates, then the slack
+    names: Indices  # (SPAN,), shifted as in a tag
+    groups: Codes  # (SPAN,)
+    tile: Targets  # the queries' words, where a formula gives the costs
+    # (count + 1, SPAN) each: a row that nothing beats, then the nearest points in order. A tag
+    # is the XOR of the two names, which breaks ties, and in its lowest bits the point's place.
+    costs: Floats
+    tags: Indices
+    slopes: Singles  # (D, SPAN), -2 times the queries as seen from the current leaf
+    # (3, SPAN): a better point's zoomed squared distance is within rate * its slack + base;
+    # then a lower bound on each query's squared distance from the leaf's origin
+    reach: Singles
+    hits: Indices  # (room, 2): points of the current leaf, each with the lanes it might improve
+    measured: Floats  # (leaf size * SPAN,)
+    stack: Codes  # (depth + 2,), the nodes still to visit
+    gaps: Singles  # (depth + 2, SPAN), the squared distances to their boxes
+
+
+def empty_packet(tree: KdTree, count: int = 1, space: Space | None = None) -> Packet:
+    width, tile = tree.boxes.shape[2], NO_TARGETS if space is None else space.empty_targets(SPAN)
+    doubles = aligned_empty((width + count + 2, SPAN), np.float64)
+    singles = aligned_empty((width + tree.depth + 5, SPAN), np.float32)
+    for unset in (doubles, tile.tiles):
+        unset.fill(0.0)
+    doubles[width + 1] = -1.0
+    return Packet(
+        doubles[: width + 1],
+        np.empty(SPAN, np.int64),
+        np.empty(SPAN, np.int32),
+        tile,
+        doubles[width + 1 :],
+        aligned_empty((count + 1, SPAN), np.int64),
+        singles[:width],
+        singles[width : width + 3],
+        np.empty((tree.leaf_size * PART + 4, 2), np.int64),
+        aligned_empty((tree.leaf_size * SPAN,), np.float64),
+        np.empty(tree.depth + 2, np.int32),
+        singles[width + 3 :],
+    )
+
+
+@inlined
+def offer(packet: Packet, lane: int, wanted: Any, cost: Any, tag: Any) -> None:
+    """Put a point in its place among the nearest of the `wanted` ones of PART lanes."""
+    costs, tags, rank = packet.costs, packet.tags, packet.costs.shape[0] - 1
+    high, low = cost * (1.0 + TIE), cost * (1.0 - TIE)
+    held, held_tag = vec.load(costs, (rank, lane), PART), vec.load(tags, (rank, lane), PART)
+    beats = wanted & (cost < np.inf) & ((high < held) | ((low <= held) & (tag < held_tag)))
+    while vec.mask_bits(beats):
+        above = vec.load(costs, (rank - 1, lane), PART)
+        above_tag = vec.load(tags, (rank - 1, lane), PART)
+        rises = beats & ((high < above) | ((low <= above) & (tag < above_tag)))
+        vec.store(costs, (rank, lane), vec.select(rises, above, vec.select(beats, cost, held)))
+        vec.store(
+            tags, (rank, lane), vec.select(rises, above_tag, vec.select(beats, tag, held_tag))
+        )
+        rank, held, held_tag, beats = rank - 1, above, above_tag, rises

@@ -1,0 +1,157 @@
+"""Maps of a table's rows, after which a metric is a function of Euclidean distance.
+
+Each is fitted on one table and applies to any other of the same encoding. They mix the axes, so
+levels are spelled out as numbers.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from polars_cluster.distances.content import distinct_rows
+from polars_cluster.distances.table import Table
+from polars_cluster.runtime import vectors as vec
+from polars_cluster.runtime.arrays import Floats, Mask
+from polars_cluster.runtime.compilation import kernel
+from polars_cluster.runtime.memory import require_memory
+from polars_cluster.runtime.scalars import item
+from polars_cluster.runtime.threads import run_ranges
+
+Transform: TypeAlias = Callable[[Table], Table]
+# A direction with less than this share of the largest variance is rounding, not data.
+_SINGULAR = 1e-12
+_STEP = 16
+
+
+def used_levels(fitted: Table) -> Mask:
+    used: Mask = (fitted.holders() > 0) & (fitted.levels.weights > 0)
+    return used
+
+
+def spell_out(table: Table, levels: Mask) -> Floats:
+    """A copy of the numbers, then a one-hot column for each of these levels."""
+    width = table.width + int(levels.sum())
+    require_memory(
+        32 * len(table) * width,
+        f"this metric, on {len(table):,} rows of {width:,} numbers and levels,",
+        "leave out the columns with the most levels, or use 'euclidean' or 'gower'.",
+    )
+    dense = np.zeros((len(table), width))
+    dense[:, : table.width] = table.rows.numbers
+    held = levels[table.rows.codes]
+    codes, places = table.rows.codes[held], table.width + np.cumsum(levels) - 1
+    dense[table.code_owners()[held], places[codes]] = np.sqrt(table.levels.weights[codes])
+    return dense
+
+
+def standardised(fitted: Table, levels: Mask) -> tuple[Floats, Floats, Floats, Floats]:
+    """The axes' means and population deviations; the distinct rows as z-scores, and their weights.
+
+    Summing over rows in content order makes the figures the same for any row order.
+    """
+    distinct = distinct_rows(fitted).collapse(fitted)
+    dense, weights = spell_out(distinct, levels), distinct.row_weights()
+    shares, first = weights / weights.sum(), dense[0].copy()
+    dense -= first
+    sizes = np.maximum(np.abs(dense).max(axis=0), 5e-324)
+    dense /= sizes
+    means = np.einsum("r,rc->c", shares, dense)
+    dense -= means
+    deviations = np.sqrt(np.einsum("r,rc,rc->c", shares, dense, dense))
+    dense /= np.where(deviations > 0, deviations, 1.0)
+    return first + means * sizes, deviations * sizes, dense, weights
+
+
+def _principal_axes(scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues of the correlation matrix that are not zero, and their eigenvectors."""
+    width = scores.shape[1]
+    require_memory(
+        40 * width * width,
+        f"the correlation matrix of {width:,} numbers and levels",
+        "leave out the columns with the most levels.",
+    )
+    scores *= np.sqrt(weights / weights.sum())[:, None]
+    values, vectors = np.linalg.eigh(scores.T @ scores)
+    kept = values > _SINGULAR * values.max(initial=0.0)
+    return values[kept], vectors[:, kept]
+
+
+def whitening(fitted: Table) -> Transform:
+    """For Mahalanobis distance. Differences of fitted rows get that of the pseudo-inverse."""
+    levels = used_levels(fitted)
+    _, deviations, scores, weights = standardised(fitted, levels)
+    values, vectors = _principal_axes(scores, weights)
+    count = max(weights.sum(), len(fitted))
+    matrix = vectors * np.sqrt((count - 1) / count / values)
+    return _linear(fitted, levels, np.where(deviations > 0, deviations, np.inf), matrix, 1.0)
+
+
+def slanting(fitted: Table) -> Transform:
+    """For the oblique distance."""
+    levels = used_levels(fitted)
+    values, vectors = _principal_axes(*standardised(fitted, levels)[2:])
+    matrix = vectors * np.sqrt(values) / max(len(vectors), 1)
+    return _linear(fitted, levels, np.ones(len(matrix)), matrix, fitted.unit)
+
+
+def _linear(
+    fitted: Table, levels: Mask, divisors: Floats, matrix: Floats, unit: float
+) -> Transform:
+    matrix = np.ascontiguousarray(matrix)
+
+    def transform(table: Table) -> Table:
+        dense, out = spell_out(table, levels), np.empty((len(table), matrix.shape[1]))
+        dense /= divisors
+        run_ranges(
+            lambda start, stop, _: _multiply(dense[start:stop], matrix, out[start:stop]),
+            len(table),
+            len(table) * (5 + 0.2 * matrix.size),
+        )
+        return Table.of_numbers(out, table.rows.weights, unit)
+
+    return transform
+
+
+@kernel
+def _multiply(rows: Floats, matrix: Floats, out: Floats) -> None:
+    """Unlike BLAS, this gives equal rows equal bits wherever they stand."""
+    width = out.shape[1]
+    for row in range(rows.shape[0]):
+        for at in range(0, width, _STEP):
+            total = vec.splat(0.0, _STEP)
+            for axis in range(rows.shape[1]):
+                column = vec.load_first(matrix, (axis, at), width - at, _STEP)
+                total = vec.fma(column, item(rows, (row, axis)), total)
+            vec.store_first(out, (row, at), width - at, total)
+
+
+def directions(fitted: Table, *, centred: bool) -> Transform:
+    """Rows as unit vectors. Those with no direction share an axis of their own."""
+    levels = used_levels(fitted)
+
+    def transform(table: Table) -> Table:
+        dense = spell_out(table, levels)
+        if centred and dense.size:
+            dense -= dense[:, :1].copy()
+            dense -= dense.mean(axis=1, keepdims=True)
+        sizes = np.abs(dense).max(axis=1, initial=0.0)
+        blank = sizes == 0
+        dense /= (sizes + blank)[:, None]
+        dense /= np.sqrt(np.einsum("rc,rc->r", dense, dense) + blank)[:, None]
+        return Table.of_numbers(np.column_stack([dense, blank]), table.rows.weights)
+
+    return transform
+
+
+def globe(latitude: int) -> Transform:
+    """Degrees as points on the unit sphere; `latitude` says which of the two numbers that is."""
+
+    def transform(table: Table) -> Table:
+        degrees = table.rows.numbers * table.unit
+        north, east = np.radians(degrees[:, latitude]), np.radians(degrees[:, 1 - latitude])
+        ring = np.cos(north)
+        points = np.column_stack([ring * np.cos(east), ring * np.sin(east), np.sin(north)])
+        return Table.of_numbers(points, table.rows.weights)
+
+    return transform

@@ -1,0 +1,63 @@
+"""Checks that the columns hold what a metric is defined on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from polars_cluster.distances.table import MISSING, Table
+from polars_cluster.encoding.assembly import Layout
+from polars_cluster.encoding.columns import Column, resolve_names
+from polars_cluster.encoding.options import EncodingOptions
+from polars_cluster.exceptions import ClusterValueError
+from polars_cluster.messages import counted
+
+_COORDINATES = "pass columns=[latitude, longitude]: two columns of degrees, in that order."
+
+
+def check_flags(table: Table, layout: Layout, metric: str) -> None:
+    numbers = table.rows.numbers
+    flags = ((numbers == 0) | (numbers * table.unit == 1) | (numbers == MISSING)).all(axis=0)
+    if not flags.all():
+        name = layout.numbers[int(flags.argmin())][0].name
+        raise ClusterValueError(
+            f"`metric` is {metric!r}, which compares flags, "
+            f"but column {name!r} holds numbers other than 0 and 1",
+            f"split it at its median with kinds={{{name!r}: 'binary'}}, leave it out, "
+            "or use metric='gower'.",
+        )
+
+
+def coordinate_names(
+    frame: pl.DataFrame, columns: Sequence[Column], options: EncodingOptions
+) -> list[str]:
+    """The latitude and the longitude, under the metric that takes those; else no names."""
+    if options.metric != "haversine":
+        return []
+    by_name = {column.name: column for column in columns if not column.set_aside}
+    known = [name for column in columns for name in (column.name, *column.path)]
+    picked = resolve_names(frame, "columns", options.columns, known)
+    names = [name for each in picked for name in by_name if by_name[name].is_covered_by(each)]
+    if len(names) != 2:
+        raise ClusterValueError(
+            f"`metric` is 'haversine', but `columns` names {counted(len(names), 'column')}",
+            _COORDINATES,
+        )
+    for column in map(by_name.__getitem__, names):
+        if not column.series.dtype.is_numeric() or column.kind not in (None, "numeric"):
+            raise ClusterValueError(
+                f"`metric` is 'haversine', but column {column.name!r} is not a plain number",
+                _COORDINATES,
+            )
+    return names
+
+
+def check_coordinates(table: Table, layout: Layout, names: Sequence[str]) -> None:
+    for (feature, _, _), values in zip(layout.numbers, table.rows.numbers.T, strict=True):
+        role, limit = ("latitude", 90) if feature.name == names[0] else ("longitude", 360)
+        if count := np.count_nonzero(np.abs(values) > limit / table.unit):
+            raise ClusterValueError(
+                f"column {feature.name!r} is taken as the {role}, "
+                f"but holds {counted(count, 'value')} beyond {limit} degrees",
+                _COORDINATES,
+            )

@@ -1,0 +1,106 @@
+"""One encoding for two frames, so that every row of one can be compared with the other's."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import polars as pl
+
+from polars_cluster.distances.table import UNWEIGHTED
+from polars_cluster.encoding.columns import Column, find_series, list_columns, resolve_names
+from polars_cluster.encoding.encoder import Encoded, encode_frame
+from polars_cluster.encoding.levels import is_text
+from polars_cluster.encoding.metric_input import coordinate_names
+from polars_cluster.encoding.numbers import axis_of, element_dtype
+from polars_cluster.encoding.options import EncodingOptions, Kind
+from polars_cluster.encoding.selection import (
+    check_selection,
+    only_fitted,
+    select_features,
+    warn_of_left_out,
+)
+from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
+
+
+def encode_together(frame: pl.DataFrame, other: pl.DataFrame, options: EncodingOptions) -> Encoded:
+    """Encode the rows of `frame` and then those of `other`, with scales and levels from both."""
+    if options.metric == "precomputed":
+        raise ClusterValueError("`metric` is 'precomputed', so there can be no `other`")
+    for subject, each in (("the frame", frame), ("`other`", other)):
+        if not each.height:
+            raise ClusterValueError(f"{subject} is empty: there are no rows to compare")
+    ids = resolve_names(frame, "id", options.id)
+    columns = list_columns(frame, options, dict.fromkeys(ids, "the `id`"))
+    coordinates = coordinate_names(frame, columns, options)
+    theirs = {c.name: find_series(other, c.path) for c in columns if not c.set_aside}
+
+    # A few rows cannot show that a column is a key or free text, so the longer frame is judged.
+    judged = [
+        replace(column, series=series)
+        if (series := theirs.get(column.name)) is not None and other.height > frame.height
+        else column
+        for column in columns
+    ]
+    trial = [replace(column, scale=None) for column in judged]
+    outcomes = select_features(frame, trial, None, UNWEIGHTED)
+    check_selection(columns, outcomes, options)
+    used = [column for column in columns if column.name in only_fitted(outcomes)]
+    joined = pl.DataFrame({column.name: _join(column, theirs[column.name]) for column in used})
+    scales = {c.name: c.scale for c in used if c.scale != options.reading.auto}
+    settings = replace(
+        options,
+        columns=coordinates or joined.columns,
+        id=None,
+        kinds={column.name: _kind(column) for column in used if column.kind is not None},
+        scale=scales if isinstance(options.scale, Mapping) else options.scale,
+        column_weights={column.name: column.weight for column in used if column.weight != 1},
+    )
+    encoded = encode_frame(joined, settings)
+    if options.columns is None:
+        warn_of_left_out(columns, outcomes)
+    return encoded
+
+
+def _kind(column: Column) -> Kind:
+    dtype = column.series.dtype
+    assert column.kind is not None
+    if column.kind == "ordinal" and isinstance(dtype, pl.Enum):
+        return dtype.categories.to_list()
+    return column.kind
+
+
+def _family(dtype: pl.DataType) -> object:
+    if (inner := element_dtype(dtype)) is not None:
+        return "list", _family(inner)
+    return "text" if is_text(dtype) else axis_of(dtype) or dtype
+
+
+def _join(column: Column, theirs: pl.Series | None) -> pl.Series:
+    if theirs is None:
+        raise ClusterValueError(
+            f"`other` lacks the column {column.name!r}",
+            "add it, or choose `columns` that both have.",
+        )
+    ours = column.series
+    parts = [ours, theirs]
+    mismatch = ClusterTypeError(
+        f"column {column.name!r} is {ours.dtype} in the frame, but {theirs.dtype} in `other`",
+        "cast one of them.",
+    )
+    if ours.dtype != theirs.dtype:
+        blank = [part.null_count() == len(part) or part.dtype == pl.List(pl.Null) for part in parts]
+        if not any(blank) and _family(ours.dtype) != _family(theirs.dtype):
+            raise mismatch
+        parts = [_plain(part) for part in parts]
+    try:
+        return pl.concat([part.to_frame() for part in parts], how="vertical_relaxed").to_series()
+    except pl.exceptions.PolarsError:
+        raise mismatch from None
+
+
+def _plain(series: pl.Series) -> pl.Series:
+    """In a dtype that any other of its family can join."""
+    if series.null_count() == len(series):
+        return pl.Series(series.name, [None]).new_from_index(0, len(series))
+    if _family(series.dtype) == ("list", "text"):
+        return series.cast(pl.List(pl.String))
+    return series.cast(pl.String) if is_text(series.dtype) else series

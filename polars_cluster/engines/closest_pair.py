@@ -1,0 +1,80 @@
+"""A queue that finds the closest two clusters from lazily kept nearest neighbours.
+
+After Müllner (2011). A cluster's cost is that of its nearest neighbour when it last searched. A
+new cluster searches at once, so the least cost never exceeds that of the closest pair, and equals
+it if the neighbour has not changed since. Of tied clusters, the first comes up.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_cluster.distances.ties import clearly_below
+from polars_cluster.runtime.arrays import Floats, Indices
+from polars_cluster.runtime.compilation import inlined, kernel
+from polars_cluster.runtime.scalars import item, put, smaller
+
+_NEVER = 2**62
+
+
+class Queue(NamedTuple):
+    partners: Indices  # (m,)
+    costs: Floats  # (m + 1,), infinite once merged away; the last pads the tournament
+    winners: Indices  # a binary tree in an array: each entry is the cheaper of its two children
+    searched: Indices  # (m,), the count of merges at each cluster's last search
+    changed: Indices  # (m,), and after its last merge
+
+
+def queue_of(partners: Indices, costs: Floats) -> Queue:
+    count = len(partners)
+    leaves = 1 << (count - 1).bit_length()
+    winners = np.minimum(np.arange(-leaves, leaves), count)
+    costs = np.append(np.minimum(costs, 1e308), np.inf)
+    queue = Queue(partners, costs, winners, np.zeros(count, np.int64), np.zeros(count, np.int64))
+    _play_all(queue)
+    return queue
+
+
+@inlined
+def cheapest(queue: Queue) -> tuple[int, int, bool]:
+    """The cluster with the least cost, its partner, and whether they are the closest pair."""
+    one = item(queue.winners, 1)
+    other = item(queue.partners, one)
+    return one, other, item(queue.changed, other) <= item(queue.searched, one)
+
+
+@inlined
+def note_merge(queue: Queue, kept: int, gone: int, done: int) -> None:
+    """`done` counts this merge too. The kept cluster must search next."""
+    put(queue.changed, kept, done)
+    put(queue.changed, gone, _NEVER)
+    _set_cost(queue, gone, np.inf)
+
+
+@inlined
+def note_search(queue: Queue, one: int, partner: int, cost: float, done: int) -> None:
+    put(queue.partners, one, partner)
+    put(queue.searched, one, done)
+    _set_cost(queue, one, smaller(cost, 1e308))
+
+
+@inlined
+def _set_cost(queue: Queue, one: int, cost: float) -> None:
+    put(queue.costs, one, cost)
+    match = (queue.winners.shape[0] // 2 + one) // 2
+    while match:
+        _play(queue, match)
+        match //= 2
+
+
+@inlined
+def _play(queue: Queue, match: int) -> None:
+    left, right = item(queue.winners, 2 * match), item(queue.winners, 2 * match + 1)
+    upset = clearly_below(item(queue.costs, right), item(queue.costs, left))
+    put(queue.winners, match, right if upset else left)
+
+
+@kernel
+def _play_all(queue: Queue) -> None:
+    for match in range(queue.winners.shape[0] // 2 - 1, 0, -1):
+        _play(queue, match)

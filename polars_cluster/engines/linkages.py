@@ -1,0 +1,97 @@
+"""The linkages, and the engine that builds each one's tree."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from polars_cluster.distances.finder import Finder
+from polars_cluster.distances.geometry import Geometry
+from polars_cluster.distances.table import Table
+from polars_cluster.engines.centroid import centroid_linkage
+from polars_cluster.engines.first_merges import Clusters, merge_neighbours
+from polars_cluster.engines.lance_williams import merge_by_matrix
+from polars_cluster.engines.medoid import medoid_linkage
+from polars_cluster.engines.members import Rule
+from polars_cluster.engines.merges import Merges, empty_links
+from polars_cluster.engines.spanning_tree import single_linkage
+from polars_cluster.engines.ward import ward
+from polars_cluster.runtime.arrays import Floats
+from polars_cluster.runtime.memory import memory_limit, require_memory
+from polars_cluster.runtime.progress import Progress
+
+EuclideanLinkage: TypeAlias = Literal["ward", "centroid", "median"]
+FlexibleLinkage: TypeAlias = Literal["flexible", "flexible_average"]
+GeneralLinkage: TypeAlias = Literal[
+    "single", "complete", "average", "weighted", FlexibleLinkage, "medoid", "median_medoid"
+]
+Linkage: TypeAlias = Literal[EuclideanLinkage, GeneralLinkage]
+
+DEFAULT_BETA = -0.25
+# The most bytes of distances between clusters that average, weighted and complete linkage hold.
+MATRIX_BUDGET = 2.75e9
+# With fewer rows, the whole matrix is quicker than finding neighbours first.
+FEW_ROWS = 1500
+
+
+def agglomerate(
+    linkage: Linkage, beta: float, geometry: Geometry, table: Table, progress: Progress
+) -> Merges:
+    """Merge the rows, which should be distinct. Heights are in the table's unit."""
+    if len(table) == 1:
+        return empty_links(1).merges()
+    match linkage:
+        case "ward":
+            return ward(table, progress)
+        case "centroid" | "median":
+            return centroid_linkage(table, progress, median=linkage == "median")
+        case "single":
+            return single_linkage(geometry, table, progress)
+        case "medoid" | "median_medoid":
+            return medoid_linkage(geometry, table, progress, median=linkage == "median_medoid")
+        case "flexible" | "flexible_average":
+            rule = Rule(by_weight=linkage == "flexible_average", beta=beta)
+            return _flexible(rule, geometry, table, progress)
+    return _by_members(Rule(linkage == "complete", linkage == "average"), geometry, table, progress)
+
+
+def _singletons(table: Table, shares: Floats) -> Clusters:
+    rows = np.arange(len(table))
+    return Clusters(rows.astype(np.int32), shares, table.row_weights(), rows)
+
+
+def _by_members(rule: Rule, geometry: Geometry, table: Table, progress: Progress) -> Merges:
+    count, budget = len(table), min(MATRIX_BUDGET, memory_limit() / 3)
+    require_memory(
+        min(8 * count * count, budget) + 1500 * count,
+        f"this linkage, on {count:,} distinct rows,",
+        "pass `summarize`, or use linkage='ward'.",
+    )
+    space, links, clusters = (
+        geometry.space(table),
+        empty_links(count),
+        _singletons(table, np.ones(count)),
+    )
+    if count > FEW_ROWS:
+        clusters = merge_neighbours(Finder(geometry, table), space, rule, clusters, links, progress)
+    merge_by_matrix(space, rule, clusters, budget, links, progress)
+    return links.merges().by_height()
+
+
+def _flexible(rule: Rule, geometry: Geometry, table: Table, progress: Progress) -> Merges:
+    """The weights count equal rows."""
+    count = len(table)
+    require_memory(
+        8 * count * (count + 200),
+        f"a flexible linkage holds the distances of all pairs, so on {count:,} distinct rows it",
+        "pass `summarize`, or use linkage='average', which needs no such matrix.",
+    )
+    # Equal rows merge at height 0 in a balanced tree, and each level stretches their distances.
+    copies = table.row_weights()
+    depths = np.frexp(copies)[1] - 1
+    deeper = 2 * (copies - 2.0**depths) / (copies if rule.by_weight else 2.0 ** (depths + 1))
+    stretches = (1 - rule.beta) ** depths * (1 - rule.beta * deeper)
+    links = empty_links(count)
+    merge_by_matrix(
+        geometry.space(table), rule, _singletons(table, stretches), np.inf, links, progress
+    )
+    return links.merges().by_height()

@@ -1,0 +1,86 @@
+"""The public `divisive`."""
+
+from collections.abc import Mapping
+from typing import Unpack, overload
+
+import polars as pl
+
+from polars_cluster.distances.geometry import Geometry
+from polars_cluster.distances.metrics import MetricName
+from polars_cluster.distances.table import Table
+from polars_cluster.encoding.options import Columns, EncodingOptions, Kind, NullPolicy, Scale
+from polars_cluster.engines.divisive import divide
+from polars_cluster.engines.merges import Merges
+from polars_cluster.methods.shared import check_metric, documented
+from polars_cluster.methods.trees import TreeOptions, TreeRequest, grow_tree
+from polars_cluster.results.hierarchy import Hierarchy, HierarchyCut
+from polars_cluster.runtime.progress import Progress
+
+
+@overload
+def divisive(
+    frame: pl.DataFrame, k: int, *, height: None = None, **options: Unpack[TreeOptions]
+) -> HierarchyCut: ...
+@overload
+def divisive(
+    frame: pl.DataFrame, k: None = None, *, height: float, **options: Unpack[TreeOptions]
+) -> HierarchyCut: ...
+@overload
+def divisive(
+    frame: pl.DataFrame, k: None = None, *, height: None = None, **options: Unpack[TreeOptions]
+) -> Hierarchy: ...
+@documented
+def divisive(
+    frame: pl.DataFrame,
+    k: int | None = None,
+    *,
+    height: float | None = None,
+    summarize: int | None = None,
+    metric: MetricName = "euclidean",
+    p: float | None = None,
+    columns: Columns | None = None,
+    id: Columns | None = None,
+    kinds: Mapping[str, Kind] | None = None,
+    scale: Scale | Mapping[str, Scale] = "auto",
+    column_weights: Mapping[str, float] | None = None,
+    row_weights: str | None = None,
+    nulls: NullPolicy = "impute",
+    name: str = "cluster",
+    seed: int = 0,
+    progress: bool | None = None,
+) -> Hierarchy:
+    """Build the tree that splits the widest cluster, from all rows down (DIANA).
+
+    Parameters
+    ----------
+    k
+        Cut the tree into exactly this many clusters.
+    height
+        Instead of `k`: split until no cluster's diameter is above this.
+    {shared}
+
+    Returns
+    -------
+    Hierarchy
+        With `k` or `height` a `HierarchyCut`, which is also a `Clustering`.
+
+    See Also
+    --------
+    hierarchical : From single rows up.
+
+    Examples
+    --------
+    >>> tree = pl.DataFrame({"x": [1.0, 2, 3.5, 7, 9]}).cluster.divisive(scale=None)
+    >>> tree.dendrogram["height"].to_list()
+    [1.0, 2.0, 2.5, 8.0]
+    """
+    check_metric(metric)
+    options = EncodingOptions(
+        columns, id, kinds, scale, column_weights, row_weights, nulls, metric, p
+    )
+    request = TreeRequest(k, height, summarize, name, seed, progress)
+    return grow_tree(frame, _engine, {"method": "divisive"}, options, request)
+
+
+def _engine(geometry: Geometry, table: Table, progress: Progress) -> Merges:
+    return divide(geometry.space(table), table.row_weights(), progress)

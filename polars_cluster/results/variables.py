@@ -1,0 +1,115 @@
+"""Groups of columns that say much the same."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_cluster.distances.ties import first_least
+from polars_cluster.engines.dendrogram import Dendrogram
+from polars_cluster.exceptions import ClusterValueError
+from polars_cluster.messages import counted
+from polars_cluster.results.tree import Tree
+from polars_cluster.runtime.arrays import Floats, Indices
+
+
+class Variables(NamedTuple):
+    """The features, in input order."""
+
+    names: list[str]
+    nulls: list[int]
+    associations: Floats  # (p, p), from 0 to 1
+
+
+class VariableClusters(Tree):
+    """A tree whose leaves are columns, cut into groups with one representative each."""
+
+    _variables: Variables
+    _name: str
+    _k: int
+
+    def __init__(
+        self, variables: Variables, tree: Dendrogram, name: str, k: int | None, height: float | None
+    ) -> None:
+        vars(self).update(_variables=variables, _tree=tree, _name=name)
+        vars(self).update(_k=self._count_of_cut(k, height))
+        if self._k > tree.rows:
+            raise ClusterValueError(
+                f"`k` is {self._k:,}, but there are only {counted(tree.rows, 'usable column')}",
+                "lower `k`.",
+            )
+
+    @property
+    def labels(self) -> pl.DataFrame:
+        """Per `column`: its cluster, that cluster's `representative`, and their `association`.
+
+        Clusters are numbered from 0 by falling size.
+        """
+        names, (clusters, leaders) = pl.Series(self._variables.names), self._groups
+        return pl.DataFrame(
+            {
+                "column": names,
+                self._name: pl.Series(clusters, dtype=pl.Int32),
+                "representative": names.gather(leaders),
+                "association": self._variables.associations[np.arange(len(names)), leaders],
+            }
+        )
+
+    @property
+    def representatives(self) -> list[str]:
+        """One column of each cluster, in input order: those to keep."""
+        return [self._variables.names[leader] for leader in np.unique(self._groups[1])]
+
+    @property
+    def associations(self) -> pl.DataFrame:
+        """Per pair of columns: `column`, `column_right` and their `association`, from 0 to 1."""
+        names, (ones, others) = (
+            pl.Series(self._variables.names),
+            np.triu_indices(self._tree.rows, 1),
+        )
+        values = self._variables.associations[ones, others]
+        return pl.DataFrame(
+            {
+                "column": names.gather(ones),
+                "column_right": names.gather(others),
+                "association": values,
+            }
+        )
+
+    @property
+    def leaves(self) -> pl.DataFrame:
+        """The leaves in drawing order: `node` and `column`."""
+        nodes = self._tree.drawing_order()
+        return pl.DataFrame(
+            {"node": nodes, "column": pl.Series(self._variables.names).gather(nodes)}
+        )
+
+    def cut(self, k: int | None = None, *, height: float | None = None) -> "VariableClusters":
+        """Cut the same tree into `k` clusters, or at a height of 1 less the association."""
+        return VariableClusters(self._variables, self._tree, self._name, k, height)
+
+    def __repr__(self) -> str:
+        kept, columns = self.representatives, counted(self._tree.rows, "column")
+        return (
+            f"VariableClusters: {columns}, {counted(self._k, 'cluster')}\n"
+            f"  representatives: {', '.join(map(repr, kept[:12]))}{', ...' if kept[12:] else ''}"
+        )
+
+    @cached_property
+    def _groups(self) -> tuple[Indices, Indices]:
+        """Each column's cluster, and its representative.
+
+        That is the member most associated with the others, then the one with the fewest nulls,
+        then the first by name.
+        """
+        names, nulls, associations = self._variables
+        cut, groups = self._tree.cut(self._k), [list[int]() for _ in range(self._k)]
+        for column in sorted(range(len(names)), key=lambda at: (nulls[at], names[at])):
+            groups[cut[column]].append(column)
+        groups.sort(key=lambda group: (-len(group), min(names[column] for column in group)))
+        clusters, leaders = np.empty((2, len(names)), np.int64)
+        for number, group in enumerate(groups):
+            totals = associations[np.ix_(group, group)].sum(axis=1)
+            clusters[group], leaders[group] = number, group[first_least(-totals)]
+        return clusters, leaders

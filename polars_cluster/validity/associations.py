@@ -1,0 +1,133 @@
+"""How strongly each two columns go together, on one scale from 0 to 1.
+
+The figure is the root mean square of the two columns' canonical correlations. For two numbers that
+is the absolute correlation; for a number and levels, the correlation ratio; for two columns of
+levels, Cramér's V. A missing number takes its column's mean.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from polars_cluster.runtime.arrays import Codes, Floats, sum_by
+from polars_cluster.runtime.memory import require_memory
+from polars_cluster.runtime.threads import map_items
+
+Association: TypeAlias = Literal["pearson", "spearman", "cosine"]
+
+# A share of a variance that is smaller than this is rounding.
+_FLAT = 1e-12
+
+
+def associations(
+    blocks: Sequence[Floats], codes: Sequence[Codes], weights: Floats, kind: Association
+) -> Floats:
+    """The matrix over the blocks of numbers, each (dimensions, n) with NaN for null, and then the
+    columns of levels. A column that does not vary has 0 with every other."""
+    count, width, dimensions = len(blocks) + len(codes), len(blocks), sum(map(len, blocks))
+    require_memory(
+        16 * dimensions * len(weights) + 48 * (dimensions + len(codes)) ** 2,
+        f"comparing {dimensions + len(codes):,} columns over {len(weights):,} rows",
+        "use a sample of the rows, or fewer `columns`.",
+    )
+    shares = weights / weights.sum()
+    roots = np.sqrt(shares)
+    bases = map_items(lambda block: _basis(block, shares, roots, kind), blocks, 5 * len(shares))
+    owners = np.arange(width).repeat([len(basis) for basis in bases])
+    units = np.concatenate([np.empty((0, len(shares))), *bases])
+    squares, ranks = np.zeros((count, count)), np.bincount(owners, minlength=count)
+    np.add.at(squares, (owners[:, None], owners), np.square(units @ units.T))
+
+    levels = [_Levels(each, shares) for each in codes]
+    ranks[width:] = [len(each.masses) - 1 for each in levels]
+    ratios = map_items(lambda each: each.squared_ratios(units, roots), levels, 2 * units.size)
+    for at, ratio in enumerate(ratios, width):
+        squares[at, :width] = squares[:width, at] = sum_by(owners, ratio, width)
+    pairs = list(itertools.combinations(range(len(codes)), 2))
+    phis = map_items(lambda at: levels[at[0]].squared_phi(levels[at[1]]), pairs, 3 * len(shares))
+    for (one, other), phi in zip(pairs, phis, strict=True):
+        squares[width + one, width + other] = squares[width + other, width + one] = phi
+
+    least = np.minimum.outer(ranks, ranks)
+    squares = np.clip((squares + squares.T) / 2 / np.maximum(least, 1), 0, least > 0)
+    # So that a copy of a column is at a distance of exactly 0.
+    squares[squares > 1 - _FLAT] = 1.0
+    np.fill_diagonal(squares, 1.0)
+    return np.sqrt(squares)
+
+
+def _basis(block: Floats, shares: Floats, roots: Floats, kind: Association) -> Floats:
+    """Orthonormal rows that span the block's, once each entry is times the root of its share."""
+    units = [_prepared(values, shares, kind) * roots for values in block]
+    lengths = [np.sqrt(np.einsum("r,r->", unit, unit)) for unit in units]
+    units = [
+        np.divide(unit, size, out=unit) for unit, size in zip(units, lengths, strict=True) if size
+    ]
+    if len(units) < 2:
+        return units[0][None] if units else np.empty((0, len(shares)))
+    dense = np.stack(units)
+    values, vectors = np.linalg.eigh(dense @ dense.T)
+    kept = values > _FLAT * values.max()
+    basis: Floats = (vectors[:, kept] / np.sqrt(values[kept])).T @ dense
+    return basis
+
+
+def _prepared(values: Floats, shares: Floats, kind: Association) -> Floats:
+    """Filled, ranked and centred as the kind asks, and within 2 of zero."""
+    missing = np.isnan(values)
+    if missing.any():
+        known = np.zeros(len(values))
+        if not missing.all():
+            known[~missing] = present = _prepared(values[~missing], shares[~missing], kind)
+            known[missing] = (
+                np.average(present, weights=shares[~missing]) if kind == "cosine" else 0.0
+            )
+        return known
+    if kind == "spearman":
+        groups = np.unique(values, return_inverse=True)[1]
+        totals = sum_by(groups, shares)
+        values = (np.cumsum(totals) - totals / 2)[groups]
+    known = values / 2
+    if kind != "cosine":
+        known -= known[0]
+    known /= max(known.max(), -known.min()) or 1.0
+    if kind != "cosine":
+        known -= np.einsum("r,r->", known, shares) / shares.sum()
+    return known
+
+
+class _Levels:
+    def __init__(self, codes: Codes, shares: Floats) -> None:
+        masses = np.bincount(codes, shares)
+        self.codes, self.masses = (np.cumsum(masses > 0) - 1)[codes], masses[masses > 0]
+        self._shares = shares
+
+    def squared_ratios(self, units: Floats, roots: Floats) -> Floats:
+        """The share of each row's variance that lies between the levels."""
+        ratios = np.empty(len(units))
+        for at, unit in enumerate(units):
+            sums = sum_by(self.codes, unit * roots)
+            mean = sums.sum()
+            between, variance = (
+                (np.square(sums - mean * self.masses) / self.masses).sum(),
+                1 - mean * mean,
+            )
+            ratios[at] = between / variance if variance > _FLAT else 0.0
+        return ratios
+
+    def squared_phi(self, other: "_Levels") -> float:
+        """Chi-squared over the number of rows."""
+        count, cells = len(other.masses), self.codes * len(other.masses) + other.codes
+        if len(self.masses) * count <= len(cells):
+            found, size = np.arange(len(self.masses) * count), len(self.masses) * count
+        else:
+            found, cells = np.unique(cells, return_inverse=True)
+            size = len(found)
+        expected = self.masses[found // count] * other.masses[found % count]
+        # Each cell that is not listed is empty, and adds what it was expected to hold.
+        unlisted = 1 - expected.sum() if size < len(self.masses) * count else 0.0
+        return float(
+            (np.square(sum_by(cells, self._shares, size) - expected) / expected).sum() + unlisted
+        )
