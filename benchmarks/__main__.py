@@ -14,7 +14,8 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks.cases import CASES, OURS
+from benchmarks.cases import CASES
+from benchmarks.race import OURS, SelfTimed
 
 # OpenMP and BLAS threads spin for a while after a call, and would slow whoever runs next.
 SETTLE_SECONDS = 0.15
@@ -24,7 +25,8 @@ def timed(contender, seed):
     gc.collect()
     time.sleep(SETTLE_SECONDS)
     start = time.perf_counter()
-    return contender(seed), time.perf_counter() - start
+    answer, seconds = contender(seed), time.perf_counter() - start
+    return (answer.answer, answer.seconds) if isinstance(answer, SelfTimed) else (answer, seconds)
 
 
 def peak_megabytes(contender):
@@ -57,9 +59,13 @@ def run_case(name, case, verbose):
             answers[who], elapsed = timed(contender, seed)
             runs[who].append(elapsed)
     seconds = {who: statistics.median(each) for who, each in runs.items()}
-    peer = min(seconds.keys() - {OURS}, key=seconds.get)
-    ratio = seconds[peer] / seconds[OURS]
-    memory = {who: peak_megabytes(race.contenders[who]) for who in (OURS, peer)}
+    peer = min(seconds.keys() - {OURS}, key=seconds.get, default=None)
+    ratio = seconds[peer] / seconds[OURS] if peer else None
+    agree, evidence = race.check(answers)
+    answers.clear()
+    # R works in a process of its own, whose memory does not show here.
+    local = [who for who in (OURS, peer) if who and not who.startswith("R ")]
+    memory = {who: peak_megabytes(race.contenders[who]) for who in local}
 
     targets = {}
     if case.ratio:
@@ -71,11 +77,12 @@ def run_case(name, case, verbose):
         targets[f"{case.megabytes:,} MB"] = memory[OURS] < case.megabytes
     if case.seconds:
         targets[f"{case.seconds} s"] = seconds[OURS] < case.seconds
-    agree, evidence = race.check(answers)
+    versus = f"{peer} | {seconds[peer]:.3g} | {ratio:.3g}x" if peer else "none | |"
     print(
-        f"| {name} | {seconds[OURS]:.3g} | {peer} | {seconds[peer]:.3g} | {ratio:.3g}x "
+        f"| {name} | {seconds[OURS]:.3g} | {versus} "
         f"| {', '.join(goal + ('' if met else ' MISSED') for goal, met in targets.items())} "
-        f"| {memory[OURS]:.0f} / {memory[peer]:.0f} | {evidence}{'' if agree else ' DISAGREE'} |",
+        f"| {' / '.join(f'{size:.0f}' for size in memory.values())} "
+        f"| {evidence}{'' if agree else ' DISAGREE'} |",
         flush=True,
     )
     for who, each in runs.items() if verbose else ():

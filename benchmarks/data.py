@@ -31,6 +31,11 @@ def mixed(rows, k):
     return frame
 
 
+def gower_table(rows):
+    """Six of those numbers and four of those text columns."""
+    return mixed(rows, 8).drop("x6", "x7", "text4", "text5")
+
+
 def _blobs(rng, rows, columns, k):
     centres = rng.normal(size=(k, columns)) * SEPARATION / np.sqrt(2 * columns)
     blob = rng.integers(k, size=rows)

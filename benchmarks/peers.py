@@ -1,10 +1,16 @@
 """The same jobs in other libraries, from a polars frame to labels."""
 
 import importlib.util
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import polars.selectors as cs
+
+from benchmarks.race import SelfTimed
 
 
 def zscores(frame, dtype=pl.Float64):
@@ -64,10 +70,101 @@ def sklearn_pipeline(frame, k, seed):
     return KMeans(k, random_state=seed, copy_x=False).fit(encoder.fit_transform(frame))
 
 
-def fastcluster_ward(frame, k):
-    """The linkage matrix, and labels from it."""
-    import fastcluster
-    from scipy.cluster.hierarchy import fcluster
+def linkage_peers(frame, linkage, k):
+    """Each gives the heights, and the labels of `k` clusters."""
 
-    tree = fastcluster.linkage_vector(zscores(frame), "ward")
-    return np.asarray(tree), fcluster(tree, k, "maxclust")
+    def with_fastcluster(seed):
+        import fastcluster
+        from scipy.cluster.hierarchy import fcluster
+
+        matrix_free = linkage in ("ward", "centroid", "median")
+        tree = (fastcluster.linkage_vector if matrix_free else fastcluster.linkage)(
+            zscores(frame), linkage
+        )
+        heights, tree = np.array(tree)[:, 2], np.array(tree)
+        # So that the cut goes by the order of the merges, inversions or not.
+        tree[:, 2] = np.arange(len(tree))
+        return heights, fcluster(tree, k, "maxclust")
+
+    def with_quitefastmst(algorithm, seed):
+        from quitefastmst import mst_euclid
+        from scipy.sparse import coo_array, csgraph
+
+        heights, edges = mst_euclid(zscores(frame), algorithm=algorithm)
+        kept = coo_array((np.ones(len(edges) + 1 - k), edges[: 1 - k].T), (frame.height,) * 2)
+        return heights, csgraph.connected_components(kept, directed=False)[1]
+
+    def with_r(call, seed):
+        scaled = pl.DataFrame(zscores(frame))
+        work = f"tree <- {call}; labels <- cutree(as.hclust(tree), {k})"
+        timed = _in_r(scaled, work, "c(tree$height, labels)")
+        return SelfTimed(np.split(timed.answer, [frame.height - 1]), timed.seconds)
+
+    lean = "keep.diss = FALSE, keep.data = FALSE"
+    calls = {
+        "flexible": f"agnes(x, method = 'flexible', par.method = 0.625, {lean})",
+        "flexible_average": f"agnes(x, method = 'gaverage', par.method = -0.25, {lean})",
+        "divisive": f"diana(x, {lean})",
+    }
+    if linkage in calls:
+        return {"R cluster": partial(with_r, calls[linkage])}
+    if linkage == "single":
+        trees = ("single_kd_tree", "sesqui_kd_tree")
+        return {f"quitefastmst {each}": partial(with_quitefastmst, each) for each in trees}
+    return {"fastcluster": with_fastcluster}
+
+
+def birch(frame, k, threshold):
+    from sklearn.cluster import Birch
+
+    return Birch(threshold=threshold, n_clusters=k).fit(zscores(frame))
+
+
+def r_daisy(frame):
+    return _in_r(frame, "pairs <- daisy(x, metric = 'gower')", "as.vector(pairs)")
+
+
+def gower_package(frame):
+    import gower
+
+    texts = np.array([dtype == pl.String for dtype in frame.dtypes])
+    # Levels as numbers are much quicker there than as text. It needs values from zero up.
+    values = frame.with_columns(cs.string().rank("dense"), cs.numeric() - cs.numeric().min())
+    return gower.gower_matrix(values.to_numpy(), cat_features=texts)
+
+
+def neighbour_peers(frame, n):
+    """Each gives every row itself, and then its neighbours."""
+
+    def with_scipy(seed):
+        from scipy.spatial import KDTree
+
+        values = zscores(frame)
+        return KDTree(values, balanced_tree=False, compact_nodes=False).query(
+            values, n + 1, workers=-1
+        )[1]
+
+    def with_sklearn(dtype, seed):
+        from sklearn.neighbors import NearestNeighbors
+
+        values = zscores(frame, dtype)
+        return NearestNeighbors(n_neighbors=n + 1, n_jobs=-1).fit(values).kneighbors(values)[1]
+
+    peers = {"scikit-learn float64": partial(with_sklearn, pl.Float64)}
+    # With many columns, SciPy's tree takes minutes, and scikit-learn compares all pairs.
+    if frame.width > 15:
+        return peers | {"scikit-learn float32": partial(with_sklearn, pl.Float32)}
+    return peers | {"SciPy KDTree": with_scipy}
+
+
+def _in_r(frame, work, answer):
+    """Time `work` on the data frame `x`, and fetch the numbers that `answer` names."""
+    script = (
+        "library(cluster); x <- read.csv('x.csv', stringsAsFactors = TRUE);"
+        f"seconds <- system.time({{{work}}})[['elapsed']]; writeBin(c(seconds, {answer}), 'out')"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        frame.write_csv(Path(folder) / "x.csv")
+        subprocess.run(["Rscript", "-e", script], cwd=folder, check=True)
+        numbers = np.fromfile(Path(folder) / "out")
+    return SelfTimed(numbers[1:], numbers[0])
