@@ -53,7 +53,7 @@ CASES = {
         for name in ("flexible", "flexible_average", "divisive")
     },
     "summarize-10Mx8": Case(
-        partial(tree_races.summarize, 10_000_000, 2000, 1.5), 1, rounds=3, warm_up=False
+        partial(tree_races.summarize, 10_000_000, 2000, 1.21), 1, rounds=3, warm_up=False
     ),
     "gower-5kx10-daisy": Case(partial(pair_races.gower, 5000, "R daisy"), 10, rounds=5),
     "gower-5kx10-package": Case(

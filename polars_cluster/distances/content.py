@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polars_cluster.distances.table import Rows, Table, code_span
-from polars_cluster.runtime.arrays import Floats, Indices, Mask, Words, sum_by
+from polars_cluster.runtime.arrays import Floats, Indices, Mask, Words, sum_by, take_rows
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.elementary import ROUNDER
 from polars_cluster.runtime.scalars import float_bits, item, put, smaller, stir
@@ -53,7 +53,7 @@ def content_keys(table: Table) -> Words:
 def distinct_rows(table: Table, keys: Words | None = None) -> DistinctRows:
     keys = content_keys(table) if keys is None else keys
     order = np.argsort(keys)
-    keys = keys[order]
+    keys = take_rows(keys, order)
     opens = np.empty(len(table), np.bool_)
     if _mark_new_content(table.rows, keys, order, opens):
         # Different rows share a key: sort those by their values.

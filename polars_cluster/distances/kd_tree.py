@@ -9,6 +9,7 @@ from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, Singles, aligned_empty
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.scalars import as_index, item, larger, put, smaller
+from polars_cluster.runtime.threads import map_items
 
 # A node's points, and its first child (the second follows; 0 for a leaf).
 START, STOP, CHILD = range(3)
@@ -16,6 +17,9 @@ LOW, HIGH, ORIGIN = range(3)
 # Points looked at to choose a split.
 _PROBES = 32
 _STEP = 8
+# Points are put in order down to groups of this size, so that neighbouring lanes are near.
+_FINEST = 12
+_BRANCHES, _LEAST_BRANCH = 8, 4096
 
 
 class KdTree(NamedTuple):
@@ -39,14 +43,38 @@ def build_tree(points: Floats, leaf_size: int, zoom: float) -> tuple[KdTree, Cod
     such as those of a level, on one side.
     """
     order = np.arange(len(points), dtype=np.int32)
-    nodes = np.empty((2 * len(points), 3), np.int32)
-    pending = np.empty((len(points) + 1, 2), np.int32)
-    count, depth = _split(points, leaf_size, order, np.empty_like(order), nodes, pending)
+
+    def split(start: int, stop: int, largest_leaf: int, finest: int) -> tuple[Codes, int]:
+        part = order[start:stop]
+        nodes, pending = (
+            np.empty((2 * len(part), 3), np.int32),
+            np.empty((len(part) + 1, 4), np.int32),
+        )
+        count, depth = _split(
+            points, largest_leaf, finest, part, np.empty_like(part), nodes, pending
+        )
+        return nodes[:count] + np.array([start, start, 0], np.int32), depth
+
+    # The trunk's leaves are split further on several threads.
+    branch = max(len(points) // _BRANCHES, _LEAST_BRANCH)
+    trunk, depth = split(0, len(points), branch, branch)
+    tips = np.flatnonzero(trunk[:, CHILD] == 0)
+    branches = map_items(
+        lambda tip: split(trunk[tip, START], trunk[tip, STOP], leaf_size, _FINEST),
+        tips.tolist(),
+        50 * branch,
+    )
+    count = len(trunk)
+    for tip, (nodes, _) in zip(tips, branches, strict=True):
+        nodes[nodes[:, CHILD] > 0, CHILD] += count - 1
+        trunk[tip], count = nodes[0], count + len(nodes) - 1
+    nodes = np.concatenate([trunk, *(nodes[1:] for nodes, _ in branches)])
+    depth += max(each for _, each in branches)
+
     boxes = np.empty((count, 3, points.shape[1]))
     offsets = aligned_empty((-(-len(points) // SPAN), points.shape[1] + 2, SPAN), np.float32)
     offsets[-1] = 0.0
-    tree = KdTree(nodes[:count].copy(), boxes, np.empty(count), offsets, zoom, leaf_size, depth)
-    return tree, order
+    return KdTree(nodes, boxes, np.empty(count), offsets, zoom, leaf_size, depth), order
 
 
 def drop_points(tree: KdTree, kept_before: Indices) -> None:
@@ -58,22 +86,28 @@ def drop_points(tree: KdTree, kept_before: Indices) -> None:
 def _split(
     points: Floats,
     leaf_size: int,
+    finest: int,
     order: Codes,
     spare: Codes,
     nodes: Codes,
     pending: Codes,
 ) -> tuple[int, int]:
-    nodes[0, START], nodes[0, STOP] = 0, order.shape[0]
-    pending[0, 0] = pending[0, 1] = 0
+    """Overwrite `nodes` and `order`. Gives the number of nodes and the depth."""
+    pending[0, 0] = pending[0, 1] = pending[0, 2] = 0
+    pending[0, 3] = order.shape[0]
     count = waiting = 1
     deepest = 0
     while waiting:
         waiting -= 1
         node, depth = item(pending, (waiting, 0)), item(pending, (waiting, 1))
-        start, stop = item(nodes, (node, START)), item(nodes, (node, STOP))
-        put(nodes, (node, CHILD), 0)
-        deepest = larger(deepest, depth)
-        if stop - start <= leaf_size:
+        start, stop = item(pending, (waiting, 2)), item(pending, (waiting, 3))
+        child = count if stop - start > leaf_size else 0
+        if node >= 0:
+            put(nodes, (node, START), start)
+            put(nodes, (node, STOP), stop)
+            put(nodes, (node, CHILD), child)
+            deepest = larger(deepest, depth)
+        if stop - start <= finest:
             continue
 
         step = (stop - start + _PROBES - 1) // _PROBES
@@ -101,13 +135,13 @@ def _split(
         if above == 0 or middle == start:
             middle = (as_index(start) + stop) // 2
 
-        put(nodes, (node, CHILD), count)
         for side in range(2):
-            put(nodes, (count, START), middle if side else start)
-            put(nodes, (count, STOP), stop if side else middle)
-            put(pending, (waiting, 0), count)
+            put(pending, (waiting, 0), child + side if child else -1)
             put(pending, (waiting, 1), depth + 1)
-            count, waiting = count + 1, waiting + 1
+            put(pending, (waiting, 2), middle if side else start)
+            put(pending, (waiting, 3), stop if side else middle)
+            waiting += 1
+        count += 2 if child else 0
     return count, deepest
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from polars_cluster.distances.kd_tree import ORIGIN, START, STOP, KdTree
-from polars_cluster.distances.packets import BASE, NORM, PART, RATE, Packet
+from polars_cluster.distances.packets import BASE, FEW_LANES, NORM, RATE, Packet
 from polars_cluster.distances.space import SPAN
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Singles
@@ -22,8 +22,6 @@ from polars_cluster.runtime.scalars import (
 
 # Added wherever float32 could underflow.
 _TINY = 1e-36
-# Up to this many queries, it is quicker to put the points in the lanes.
-_FEW_LANES = 3 * PART // 4
 
 
 @inlined
@@ -60,7 +58,7 @@ def screen_leaf(tree: KdTree, leaf: int, wanting: int, packet: Packet) -> int:
         as_index(item(tree.nodes, (leaf, START))),
         as_index(item(tree.nodes, (leaf, STOP))),
     )
-    if count_bits(wanting) <= _FEW_LANES:
+    if count_bits(wanting) <= FEW_LANES:
         return _screen_by_query(tree.offsets, start, stop, wanting, packet)
     return _screen_by_point(tree.offsets, start, stop, item(tree.slacks, leaf), wanting, packet)
 

@@ -12,7 +12,11 @@ from polars_cluster.runtime.arrays import Codes, Floats, Indices, Singles, align
 from polars_cluster.runtime.compilation import inlined
 
 # Lanes that are measured and ranked together; the rest of a packet is often not concerned.
-PART = vec.LANES
+PART = 8
+# Through so few ranks, running on is quicker than a branch that is hard to predict.
+_SHORT_LIST = 12
+# Up to this many queries, a leaf is screened quicker with its points in the lanes.
+FEW_LANES = SPAN // 4
 RATE, BASE, NORM = range(3)
 PLACE_BITS = 31
 NO_TAG = 2**63 - 1
@@ -55,7 +59,7 @@ def empty_packet(tree: KdTree, count: int = 1, space: Space | None = None) -> Pa
         aligned_empty((count + 1, SPAN), np.int64),
         singles[:width],
         singles[width : width + 3],
-        np.empty((tree.leaf_size * PART + 4, 2), np.int64),
+        np.empty((tree.leaf_size * FEW_LANES + 4, 2), np.int64),
         aligned_empty((tree.leaf_size * SPAN,), np.float64),
         np.empty(tree.depth + 2, np.int32),
         singles[width + 3 :],
@@ -69,7 +73,8 @@ def offer(packet: Packet, lane: int, wanted: Any, cost: Any, tag: Any) -> None:
     high, low = cost * (1.0 + TIE), cost * (1.0 - TIE)
     held, held_tag = vec.load(costs, (rank, lane), PART), vec.load(tags, (rank, lane), PART)
     beats = wanted & (cost < np.inf) & ((high < held) | ((low <= held) & (tag < held_tag)))
-    while vec.mask_bits(beats):
+    short = rank <= _SHORT_LIST and vec.mask_bits(beats) != 0
+    while rank if short else vec.mask_bits(beats):
         above = vec.load(costs, (rank - 1, lane), PART)
         above_tag = vec.load(tags, (rank - 1, lane), PART)
         rises = beats & ((high < above) | ((low <= above) & (tag < above_tag)))

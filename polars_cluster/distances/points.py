@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polars_cluster.distances.table import Table
-from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask, take_rows
 from polars_cluster.runtime.compilation import inlined
 from polars_cluster.runtime.memory import require_memory
 from polars_cluster.runtime.scalars import item, put
@@ -31,7 +31,8 @@ class Points(NamedTuple):
     tails: Tails
 
     def take(self, places: Codes) -> Self:
-        return self._replace(dense=self.dense.take(places, axis=0), heads=self.heads.take(places))
+        heads = self.heads.take(places) if len(self.tails.levels) else np.full(len(places), END)
+        return self._replace(dense=take_rows(self.dense, places), heads=heads)
 
 
 def require_points_memory(table: Table, job: str, way_out: str, more_per_row: float) -> None:

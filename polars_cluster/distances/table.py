@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask, take_rows
 from polars_cluster.runtime.compilation import inlined
 from polars_cluster.runtime.scalars import item, prefetch
 
@@ -119,10 +119,10 @@ class Table:
             starts = np.append(0, np.cumsum(counts))
             codes = codes[np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(counts)]
         else:
-            codes = codes.reshape(len(self), slots).take(indices, axis=0).reshape(-1)
-        return replace(
-            self, rows=Rows(numbers.take(indices, axis=0), codes, slots, starts, weights)
-        )
+            codes = (
+                take_rows(codes.reshape(len(self), slots), indices).reshape(-1) if slots else codes
+            )
+        return replace(self, rows=Rows(take_rows(numbers, indices), codes, slots, starts, weights))
 
 
 @inlined

@@ -7,7 +7,7 @@ count as equal, and a rule that goes by content decides.
 
 import numpy as np
 
-from polars_cluster.runtime.arrays import Floats, Indices
+from polars_cluster.runtime.arrays import Floats, Indices, take_rows
 from polars_cluster.runtime.compilation import inlined
 
 TIE = 2.0**-40
@@ -27,7 +27,7 @@ def first_least(values: Floats) -> int:
 def ascending(values: Floats, tie_keys: Indices | None = None) -> Indices:
     """The order that sorts the values. Tied ones go by their keys, or stay as they stand."""
     order = np.argsort(values)
-    ordered = values[order]
+    ordered = take_rows(values, order)
     steps = ordered[1:] > ordered[:-1] + abs(ordered[:-1]) * TIE
     tied = np.flatnonzero(~(np.append(steps, True) & np.append(True, steps)))
     if len(tied):

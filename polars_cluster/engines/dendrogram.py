@@ -7,7 +7,7 @@ import numpy as np
 
 from polars_cluster.distances.content import DistinctRows
 from polars_cluster.engines.merges import Merges
-from polars_cluster.runtime.arrays import Codes, Floats, Indices
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, take_rows
 from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.scalars import item, larger, put, smaller
 
@@ -30,7 +30,7 @@ class Dendrogram:
         if m < n:
             queue = np.empty(2 * n, np.int64)
             _join_equal_rows(distinct.groups, np.bincount(distinct.groups), queue, nodes, children)
-        nodes.take(merges.children, out=children[n - m :], mode="clip")
+        children[n - m :] = take_rows(nodes, merges.children)
         _tidy(children, sizes)
         return cls(children, np.concatenate([np.zeros(n - m), merges.heights]), sizes, m)
 

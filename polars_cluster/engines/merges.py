@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polars_cluster.distances.ties import ascending
-from polars_cluster.runtime.arrays import Codes, Floats, Indices
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, take_rows
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.scalars import as_index, item, larger, put
 
@@ -22,8 +22,8 @@ class Merges(NamedTuple):
         _lift_over_parts(self.children, heights)
         order, numbers = ascending(heights), np.arange(2 * count - 1)
         numbers[count + order] = np.arange(count, 2 * count - 1)
-        children = numbers.take(self.children.take(order, axis=0))
-        return type(self)(children, np.maximum.accumulate(heights.take(order)))
+        children = take_rows(numbers, take_rows(self.children, order))
+        return type(self)(children, np.maximum.accumulate(take_rows(heights, order)))
 
 
 class Links(NamedTuple):
@@ -33,7 +33,7 @@ class Links(NamedTuple):
     heights: Floats  # (n - 1,)
 
     def take(self, order: Indices) -> Self:
-        return type(self)(self.rows.take(order, axis=0), self.heights.take(order))
+        return type(self)(take_rows(self.rows, order), take_rows(self.heights, order))
 
     def merges(self) -> Merges:
         count, children = len(self.heights) + 1, np.empty(self.rows.shape, np.int64)

@@ -16,10 +16,11 @@ from polars_cluster.distances.nearest_point import NOWHERE, Nearest
 from polars_cluster.distances.table import Table
 from polars_cluster.distances.ties import ascending, clearly_below
 from polars_cluster.engines.merges import Links, Merges, add_link, empty_links, find_root, unite
-from polars_cluster.runtime.arrays import Codes
+from polars_cluster.runtime.arrays import Codes, take_rows
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.scalars import as_index, item, put
+from polars_cluster.runtime.threads import run_ranges
 
 # One in this many of the rows that have no edge to beat searches first, to give the rest one.
 _SCOUTS = 64
@@ -48,6 +49,7 @@ def single_linkage(geometry: Geometry, table: Table, progress: Progress) -> Merg
     while done < count - 1:
         left = count - done
         forest.exits.heights[:left] = np.inf
+        _advance_cursors(forest, largest)
         spent = doubtful[: _read_lists(forest, largest, doubtful)]
         _search_further(finder, forest, spent, progress)
         parents, numbers = np.full(left, -1, np.int32), np.empty(left, np.int32)
@@ -55,12 +57,17 @@ def single_linkage(geometry: Geometry, table: Table, progress: Progress) -> Merg
         largest = int(sizes[: count - done].argmax())
         progress.advance(done - before)
 
-    edges = Links(finder.rows.take(edges.rows), finder.as_distances(edges.heights))
+    edges = Links(take_rows(finder.rows, edges.rows), finder.as_distances(edges.heights))
     ones, others = edges.rows.T
     keys = (ones ^ others).astype(np.int64) << 31 | np.minimum(ones, others)
     edges = edges.take(ascending(edges.heights, keys))
     np.maximum.accumulate(edges.heights, out=edges.heights)
     return edges.merges()
+
+
+def _advance_cursors(forest: _Forest, largest: int) -> None:
+    count = len(forest.groups)
+    run_ranges(lambda start, stop, _: _skip_own(forest, largest, start, stop), count, 5 * count)
 
 
 def _search_further(finder: Finder, forest: _Forest, spent: Codes, progress: Progress) -> None:
@@ -93,6 +100,19 @@ def _propose(forest: _Forest, one: int, other: int, cost: float) -> None:
 
 
 @kernel
+def _skip_own(forest: _Forest, largest: int, start: int, stop: int) -> None:
+    """Move each cursor past the neighbours that are in the row's own component."""
+    places, groups, length = forest.lists.places, forest.groups, forest.lists.places.shape[1]
+    for one in range(start, stop):
+        group, cursor = item(groups, one), length
+        if group != largest and item(forest.cursors, one) < length:
+            # From the end and without a branch, which would be hard to predict.
+            for rank in range(length - 1, -1, -1):
+                cursor = rank if item(groups, item(places, (one, rank))) != group else cursor
+            put(forest.cursors, one, cursor)
+
+
+@kernel
 def _read_lists(forest: _Forest, largest: int, spent: Codes) -> int:
     """Propose each list's first edge out. Overwrite `spent` with the rest; gives their number."""
     (places, costs), groups, count = forest.lists, forest.groups, 0
@@ -100,9 +120,6 @@ def _read_lists(forest: _Forest, largest: int, spent: Codes) -> int:
         group, cursor = item(groups, one), as_index(item(forest.cursors, one))
         if group == largest:
             continue
-        while cursor < places.shape[1] and item(groups, item(places, (one, cursor))) == group:
-            cursor += 1
-        put(forest.cursors, one, cursor)
         if cursor < places.shape[1]:
             _propose(forest, one, as_index(item(places, (one, cursor))), item(costs, (one, cursor)))
         else:

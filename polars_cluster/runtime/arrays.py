@@ -1,10 +1,12 @@
-"""Names for array types, and allocation for vector code."""
+"""Names for array types, allocation for vector code, and small operations on arrays."""
 
 import math
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from polars_cluster.runtime.threads import run_ranges
 
 Floats: TypeAlias = NDArray[np.float64]
 Singles: TypeAlias = NDArray[np.float32]
@@ -29,6 +31,17 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def take_rows(array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
+    """`array[rows]`, on several threads. The rows must exist, and count from the start."""
+    out = np.empty(rows.shape + array.shape[1:], array.dtype)
+
+    def fill(start: int, stop: int, worker: int) -> None:
+        array.take(rows[start:stop], axis=0, out=out[start:stop], mode="clip")
+
+    run_ranges(fill, len(rows), 2 * rows.size + out.size)
+    return out
 
 
 def round_up(count: int, multiple: int) -> int:
