@@ -14,15 +14,21 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.cases import CASES
 from benchmarks.race import OURS, SelfTimed
 
 # OpenMP and BLAS threads spin for a while after a call, and would slow whoever runs next.
 SETTLE_SECONDS = 0.15
+# Some virtual machines hand idle memory back to their host, and the next use of it then takes
+# milliseconds per megabyte. Who pays depends on who ran before, so everyone starts warm.
+WARM_BYTES = 2**30
 
 
 def timed(contender, seed):
     gc.collect()
+    np.empty(WARM_BYTES, np.uint8)[::4096] = 1
     time.sleep(SETTLE_SECONDS)
     start = time.perf_counter()
     answer, seconds = contender(seed), time.perf_counter() - start

@@ -12,6 +12,7 @@ from polars_cluster.distances.reading import Axes
 from polars_cluster.distances.space import NO_MATRIX, Recipe, Space
 from polars_cluster.distances.table import MISSING, Table
 from polars_cluster.runtime.arrays import Floats, Mask
+from polars_cluster.runtime.threads import run_ranges
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,17 @@ class Geometry:
 
     def from_squares(self, squares: Floats) -> Floats:
         """Turn squared distances between points into the metric's, in place."""
-        assert self.metric.curve is not None
-        if self.metric.is_euclidean:
-            # This spares the usual case a kernel to compile.
-            np.sqrt(squares, out=squares)
-        else:
-            formulas.bend_squares(squares.reshape(-1), self.metric.curve)
+        curve, flat = self.metric.curve, squares.reshape(-1)
+        assert curve is not None
+
+        def bend(start: int, stop: int, worker: int) -> None:
+            if self.metric.is_euclidean:
+                # This spares the usual case a kernel to compile.
+                np.sqrt(flat[start:stop], out=flat[start:stop])
+            else:
+                formulas.bend_squares(flat[start:stop], curve)
+
+        run_ranges(bend, len(flat), len(flat))
         return squares
 
     def in_true_units(self, distances: Floats) -> Floats:

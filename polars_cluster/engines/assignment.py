@@ -37,6 +37,8 @@ from polars_cluster.runtime.threads import run_ranges, thread_count
 
 _LEAST_BLOCK = 4096
 _LOOKAHEAD = 4
+# Up to here, trying each centre on a whole tile is quicker than a lookup per row.
+_FEW_CENTRES = vec.LANES
 # Float32 expiries must not round up, nor outlast a travel that has overflowed.
 _ROUND_DOWN, _LATEST = np.float32(1.0 - 2.0**-21), np.float32(1e37)
 
@@ -213,10 +215,20 @@ def _reassign(
 
 @inlined
 def _find_expired(ledger: _Ledger, n: int, first: int, end: int, queue: _Queue) -> None:
+    k = ledger.travel.shape[0] - 1
     for tile in range(first, end):
-        for lane in range(TILE):
-            label = item(ledger.labels, tile * TILE + lane)
-            put(queue.travel, (tile - first, lane), item(ledger.travel, label))
+        if k <= _FEW_CENTRES:
+            labels, lanes = (
+                vec.load(ledger.labels, tile * TILE, TILE),
+                vec.splat(np.float32(0.0), TILE),
+            )
+            for cluster in range(k):
+                lanes = vec.select(labels == cluster, item(ledger.travel, cluster), lanes)
+            vec.store(queue.travel, (tile - first, 0), lanes)
+        else:
+            for lane in range(TILE):
+                label = item(ledger.labels, tile * TILE + lane)
+                put(queue.travel, (tile - first, lane), item(ledger.travel, label))
     for tile in range(first, end):
         travelled = vec.load(queue.travel, (tile - first, 0), TILE)
         stands = vec.mask_bits(travelled < vec.load(ledger.expiry, tile * TILE, TILE))
