@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from polars_cluster.distances.kd_tree import ORIGIN, START, STOP, KdTree
+from polars_cluster.distances.kd_tree import ORIGIN, KdTree
 from polars_cluster.distances.packets import BASE, FEW_LANES, NORM, RATE, Packet
 from polars_cluster.distances.space import SPAN
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Singles
 from polars_cluster.runtime.compilation import inlined
 from polars_cluster.runtime.scalars import (
-    as_index,
     count_bits,
     item,
     larger,
@@ -43,8 +42,8 @@ def within(squared: Any, reach: Singles, slack: float) -> int:
 
 
 @inlined
-def screen_leaf(tree: KdTree, leaf: int, wanting: int, packet: Packet) -> int:
-    """Overwrite the packet's hits for the lanes in `wanting`. Gives their number."""
+def face_leaf(tree: KdTree, leaf: int, packet: Packet) -> None:
+    """Overwrite the packet's view of its queries with that from the leaf's origin."""
     width, norm = packet.slopes.shape[0], vec.splat(np.float32(0.0), SPAN)
     for axis in range(width):
         offset = vec.load(packet.queries, (axis, 0), SPAN) - item(tree.boxes, (leaf, ORIGIN, axis))
@@ -54,10 +53,13 @@ def screen_leaf(tree: KdTree, leaf: int, wanting: int, packet: Packet) -> int:
     # The error is at most rounding * (|q| + |p|)^2, and |p| <= |q| + distance; the reach allows
     # for the distance's part. Going through a large factor makes a huge norm pass everything.
     vec.store(packet.reach, (NORM, 0), norm - (norm * 2.0**20) * (8 * 2.0**-20 * _rounding(width)))
-    start, stop = (
-        as_index(item(tree.nodes, (leaf, START))),
-        as_index(item(tree.nodes, (leaf, STOP))),
-    )
+
+
+@inlined
+def screen_points(
+    tree: KdTree, leaf: int, start: int, stop: int, wanting: int, packet: Packet
+) -> int:
+    """Overwrite the hits, among these points, of the lanes in `wanting`. Gives their number."""
     if count_bits(wanting) <= FEW_LANES:
         return _screen_by_query(tree.offsets, start, stop, wanting, packet)
     return _screen_by_point(tree.offsets, start, stop, item(tree.slacks, leaf), wanting, packet)

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polars_cluster.distances.kd_tree import CHILD, HIGH, LOW, KdTree
-from polars_cluster.distances.leaf_screen import screen_leaf, set_reach, within
+from polars_cluster.distances.centres import squared_numbers_gap
+from polars_cluster.distances.kd_tree import CHILD, HIGH, LOW, START, STOP, KdTree
+from polars_cluster.distances.leaf_screen import face_leaf, screen_points, set_reach, within
 from polars_cluster.distances.packets import NO_TAG, PART, PLACE_BITS, Packet, empty_packet, offer
 from polars_cluster.distances.points import Points, squared_tail_gap
 from polars_cluster.distances.space import NO_MATRIX, SPAN, Space, measure_run
@@ -24,6 +25,9 @@ from polars_cluster.runtime.scalars import as_index, count_bits, item, lowest_bi
 from polars_cluster.runtime.threads import run_ranges
 
 NOWHERE = -1
+# From this many coordinates, pairs are measured one by one, with the axes in the lanes.
+_WIDE = 24
+_FIRST_STRIDE = 16
 _UNGROUPED: Codes = np.empty(0, np.int32)
 
 
@@ -96,16 +100,10 @@ def search_packets(
         _load_queries(candidates, queries, nearest, first, count, packet)
         put(packet.stack, 0, 0)
         vec.store(packet.gaps, (0, 0), vec.splat(np.float32(0.0), SPAN))
-        waiting, improved = 1, True
+        _renew_reach(packet, tree.zoom, candidates.stretch)
+        waiting, stride = 1, _FIRST_STRIDE
         while waiting:
-            if improved:
-                worst = vec.load(packet.costs, (packet.costs.shape[0] - 1, 0), SPAN)
-                zoomed = (worst + 5e-324) * tree.zoom
-                stretched = zoomed * candidates.stretch
-                set_reach(
-                    packet, stretched * stretched if candidates.stretch else zoomed * tree.zoom
-                )
-            waiting, improved = waiting - 1, False
+            waiting -= 1
             node = as_index(item(packet.stack, waiting))
             gaps = vec.load(packet.gaps, (waiting, 0), SPAN)
             wanting = within(gaps, packet.reach, item(tree.slacks, node)) & (1 << count) - 1
@@ -116,9 +114,19 @@ def search_packets(
                 _push_children(tree, child, wanting, waiting, packet)
                 waiting += 2
             elif wanting:
-                hits = screen_leaf(tree, node, wanting, packet)
-                _consider(candidates, queries, first, hits, packet)
-                improved = hits > 0
+                face_leaf(tree, node, packet)
+                start, end = (
+                    as_index(item(tree.nodes, (node, START))),
+                    item(tree.nodes, (node, STOP)),
+                )
+                while start < end:
+                    # At first everything passes the screen, so the reach is renewed often.
+                    stop, stride = smaller(start + stride, end), smaller(2 * stride, tree.leaf_size)
+                    hits = screen_points(tree, node, start, stop, wanting, packet)
+                    if hits:
+                        _consider(candidates, queries, first, hits, packet)
+                        _renew_reach(packet, tree.zoom, candidates.stretch)
+                    start = stop
 
         for lane in range(count):
             for rank in range(nearest.costs.shape[1]):
@@ -126,6 +134,12 @@ def search_packets(
                 place = NOWHERE if tag == NO_TAG else tag & (1 << PLACE_BITS) - 1
                 put(nearest.places, (first + lane, rank), place)
                 put(nearest.costs, (first + lane, rank), item(packet.costs, (rank + 1, lane)))
+
+
+@inlined
+def _renew_reach(packet: Packet, zoom: float, stretch: float) -> None:
+    zoomed = (vec.load(packet.costs, (packet.costs.shape[0] - 1, 0), SPAN) + 5e-324) * zoom
+    set_reach(packet, (zoomed * stretch) * (zoomed * stretch) if stretch else zoomed * zoom)
 
 
 @inlined
@@ -225,17 +239,17 @@ def _costs(
 ) -> Any:
     """From a point to PART lanes. Both ends of a pair get the very same cost."""
     dense, heads, tails = candidates.points
-    squared = vec.splat(0.0, PART)
-    if tails.levels.shape[0]:
-        vec.store(packet.measured, 0, squared)
+    width, squared = dense.shape[1], vec.splat(0.0, PART)
+    if width < _WIDE and not tails.levels.shape[0]:
+        for axis in range(width):
+            gap = vec.load(packet.queries, (axis, lane), PART) - item(dense, (point, axis))
+            squared = vec.fma(gap, gap, squared)
+    else:
         while wanted:
             at = lowest_bit(wanted)
-            wanted &= wanted - 1
-            head = item(heads, item(queries, first + lane + at))
-            put(packet.measured, at, squared_tail_gap(tails, head, item(heads, point)))
-        squared = vec.load(packet.measured, 0, PART)
-    for axis in range(dense.shape[1]):
-        gap = vec.load(packet.queries, (axis, lane), PART) - item(dense, (point, axis))
-        squared = vec.fma(gap, gap, squared)
+            query, wanted = as_index(item(queries, first + lane + at)), wanted & wanted - 1
+            own = squared_numbers_gap(dense, query, dense, point, width)
+            own += squared_tail_gap(tails, item(heads, query), item(heads, point))
+            squared = vec.select(vec.mask_of(1 << at, PART), own, squared)
     slacks = vec.load(packet.queries, (dense.shape[1], lane), PART)
     return squared / (slacks + item(candidates.slacks, point))

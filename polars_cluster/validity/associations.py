@@ -34,10 +34,14 @@ def associations(
     )
     shares = weights / weights.sum()
     roots = np.sqrt(shares)
-    bases = map_items(lambda block: _basis(block, shares, roots, kind), blocks, 5 * len(shares))
-    owners = np.arange(width).repeat([len(basis) for basis in bases])
-    units = np.concatenate([np.empty((0, len(shares))), *bases])
-    squares, ranks = np.zeros((count, count)), np.bincount(owners, minlength=count)
+    owners = np.arange(width).repeat([len(block) for block in blocks])
+    units, starts = np.empty((dimensions, len(shares))), owners.searchsorted(np.arange(width + 1))
+    squares, ranks = np.zeros((count, count)), np.empty(count, np.int64)
+    ranks[:width] = map_items(
+        lambda at: _basis(blocks[at], shares, roots, kind, units[starts[at] : starts[at + 1]]),
+        range(width),
+        5 * len(shares),
+    )
     np.add.at(squares, (owners[:, None], owners), np.square(units @ units.T))
 
     levels = [_Levels(each, shares) for each in codes]
@@ -58,44 +62,45 @@ def associations(
     return np.sqrt(squares)
 
 
-def _basis(block: Floats, shares: Floats, roots: Floats, kind: Association) -> Floats:
-    """Orthonormal rows that span the block's, once each entry is times the root of its share."""
-    units = [_prepared(values, shares, kind) * roots for values in block]
-    lengths = [np.sqrt(np.einsum("r,r->", unit, unit)) for unit in units]
-    units = [
-        np.divide(unit, size, out=unit) for unit, size in zip(units, lengths, strict=True) if size
-    ]
-    if len(units) < 2:
-        return units[0][None] if units else np.empty((0, len(shares)))
-    dense = np.stack(units)
-    values, vectors = np.linalg.eigh(dense @ dense.T)
-    kept = values > _FLAT * values.max()
-    basis: Floats = (vectors[:, kept] / np.sqrt(values[kept])).T @ dense
-    return basis
+def _basis(block: Floats, shares: Floats, roots: Floats, kind: Association, out: Floats) -> int:
+    """Overwrite `out` with zero or orthonormal rows that span the block's, once each entry is
+    times the root of its share. Gives the rank."""
+    rank = 0
+    for values, unit in zip(block, out, strict=True):
+        _prepare(values, shares, kind, unit)
+        unit *= roots
+        if squared := np.einsum("r,r->", unit, unit):
+            unit /= np.sqrt(squared)
+            rank += 1
+    if rank < 2:
+        return rank
+    variances, vectors = np.linalg.eigh(out @ out.T)
+    kept = variances > _FLAT * variances.max()
+    out[:] = (vectors * kept / np.sqrt(np.where(kept, variances, 1.0))).T @ out
+    return int(kept.sum())
 
 
-def _prepared(values: Floats, shares: Floats, kind: Association) -> Floats:
-    """Filled, ranked and centred as the kind asks, and within 2 of zero."""
-    missing = np.isnan(values)
-    if missing.any():
-        known = np.zeros(len(values))
-        if not missing.all():
-            known[~missing] = present = _prepared(values[~missing], shares[~missing], kind)
-            known[missing] = (
-                np.average(present, weights=shares[~missing]) if kind == "cosine" else 0.0
-            )
-        return known
+def _prepare(values: Floats, shares: Floats, kind: Association, out: Floats) -> None:
+    """Overwrite `out` with the values filled, ranked and centred as the kind asks, within ±2."""
+    if np.isnan(low := values.min()):
+        out[:], present = 0.0, ~np.isnan(values)
+        if len(known := values[present]):
+            _prepare(known, shares[present], kind, known)
+            out[:] = np.average(known, weights=shares[present]) if kind == "cosine" else 0.0
+            out[present] = known
+        return
     if kind == "spearman":
         groups = np.unique(values, return_inverse=True)[1]
         totals = sum_by(groups, shares)
-        values = (np.cumsum(totals) - totals / 2)[groups]
-    known = values / 2
+        values, low = (np.cumsum(totals) - totals / 2)[groups], totals[0] / 2
+    # Halves cannot overflow, and taking off a value first keeps the digits under a large offset.
+    start = 0.0 if kind == "cosine" else low / 2
+    size = max(abs(values.max() / 2 - start), abs(low / 2 - start)) or 1.0
+    np.multiply(values, 0.5, out=out)
+    out -= start
+    out /= size
     if kind != "cosine":
-        known -= known[0]
-    known /= max(known.max(), -known.min()) or 1.0
-    if kind != "cosine":
-        known -= np.einsum("r,r->", known, shares) / shares.sum()
-    return known
+        out -= np.einsum("r,r->", out, shares) / shares.sum()
 
 
 class _Levels:

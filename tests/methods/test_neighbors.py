@@ -32,6 +32,7 @@ def test_the_neighbours_are_the_least_of_the_matrix(metric):
     assert_nearest(frame, 6, **options)
     if metric != "precomputed":
         assert_nearest(frame[:150], 80, frame[100:], **options)
+        assert_nearest(frame[:3], 80, frame[100:], **options)
 
 
 @pytest.mark.parametrize(("rows", "width", "n"), [(30_000, 1, 3), (30_000, 3, 10), (4000, 32, 40)])
