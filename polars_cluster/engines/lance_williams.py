@@ -2,9 +2,10 @@
 
 A merge writes one row of the matrix and no column: a row catches up with the merges that it has
 missed only when it is next read. Where the matrix is over the budget, only some rows are held,
-and the others are measured from the clusters' members when needed. Time is O(n^2).
+and the others are measured from the clusters' members as their turn nears. Time is O(n^2).
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,15 +28,14 @@ from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, aligned_empty, round_up
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.progress import Progress
-from polars_cluster.runtime.scalars import as_index, item, larger, lowest_bit, put, smaller
+from polars_cluster.runtime.scalars import item, larger, lowest_bit, put, smaller
 from polars_cluster.runtime.threads import run_ranges
 
 _STEP = 32
 _NO_SLOT = -1
-# The slots that are looked at for the one to give up.
-_EVICTION_WINDOW = 8
-# Rough nanoseconds in one call of the merging kernel.
-_WORK_PER_CALL = 1e8
+_LEAST_SLOTS = 16
+# The entries that one call of the merging kernel reads, roughly.
+_WORK_PER_CALL = 10**8
 
 
 class _Matrix(NamedTuple):
@@ -46,7 +46,6 @@ class _Matrix(NamedTuple):
     slots: Indices  # (m,), each cluster's, or _NO_SLOT
     owners: Indices  # (slots,), or _NO_SLOT
     stamps: Indices  # (slots,), the merges that each row has seen
-    free: Indices  # a stack of slots; its first entry is its height, its second the next to evict
     pairs: Codes  # (m - 1, 2), the clusters kept and gone in each merge
     terms: Floats  # (m - 1, 3), their factors and the constant
 
@@ -57,7 +56,7 @@ class _State(NamedTuple):
     weights: Floats  # (m,)
     sizes: Indices  # (m,), the rows in each cluster
     firsts: Indices  # (m,), one of them
-    scratch: Floats
+    pair_cost: float
 
 
 def merge_by_matrix(
@@ -68,71 +67,98 @@ def merge_by_matrix(
     count = len(clusters.rows)
     if count == 1:
         return
-    # The largest clusters are the dearest to measure, so they come first and get the slots.
-    sizes = np.bincount(clusters.labels)
-    order = np.argsort(-sizes, kind="stable")
-    labels = np.argsort(order).astype(np.int32)[clusters.labels]
-    members = members_of(space, labels, clusters.shares)[0]
-    known = clusters.weights[order], sizes[order], clusters.rows[order]
-    state = _State(members, rule, *known, scratch_for(2 * BLOCK))
+    members, sizes = (
+        members_of(space, clusters.labels, clusters.shares)[0],
+        np.bincount(clusters.labels),
+    )
+    state = _State(members, rule, clusters.weights.copy(), sizes, clusters.rows, space.pair_cost)
     matrix = _empty_matrix(count, budget)
-    queue = queue_of(*_fill(state, matrix, space.pair_cost, progress))
+    queue = queue_of(*_first_search(state, matrix, progress))
 
     ours = Links(links.rows[1 - count :], links.heights[1 - count :])
     progress.stage("merging", count - 1)
     done = 0
     while done < count - 1:
-        before, done = done, _merge_closest(state, matrix, queue, ours, done, space.pair_cost)
+        if len(matrix.rows) < count:
+            wanted = _next_needed(queue, len(matrix.rows) // 4)
+            _measure(state, matrix, _claim_slots(state, matrix, queue.costs, wanted), done)
+        before, done = done, _merge_closest(state, matrix, queue, ours, done)
         progress.advance(done - before)
 
 
 def _empty_matrix(count: int, budget: float) -> _Matrix:
     width = round_up(count, _STEP)
-    held = int(min(max(budget / (8 * width), 2 * _EVICTION_WINDOW), count))
+    held = int(min(max(budget / (8 * width), _LEAST_SLOTS), count))
     return _Matrix(
         # An odd number of cache lines, so that a column does not fall into a few cache sets.
         aligned_empty((held, width + 8), np.float64),
         np.append(np.zeros(count), np.full(width - count, np.nan)),
-        np.append(np.arange(held), np.full(count - held, _NO_SLOT)),
-        np.arange(held),
-        np.zeros(held, np.int64),
-        np.zeros(held + 2, np.int64),
+        np.full(count, _NO_SLOT),
+        np.full(held, _NO_SLOT),
+        np.empty(held, np.int64),
         np.empty((count - 1, 2), np.int32),
         np.empty((count - 1, 3)),
     )
 
 
-def _fill(
-    state: _State, matrix: _Matrix, pair_cost: float, progress: Progress
-) -> tuple[Indices, Floats]:
+def _first_search(state: _State, matrix: _Matrix, progress: Progress) -> tuple[Indices, Floats]:
     """Measure every cluster. Gives the nearest other of each, and its distance."""
-    count, held, members = len(matrix.slots), len(matrix.rows), state.members
-    partners, costs, whole = np.empty(count, np.int64), np.empty(count), held == count
+    count, held = len(matrix.slots), len(matrix.rows)
+    partners, costs = np.empty(count, np.int64), np.zeros(count)
+    progress.stage("measuring clusters", len(state.members.labels))
+    # The largest clusters are the dearest to measure, so they come last and keep their slots.
+    order = np.arange(count) if held == count else np.argsort(state.sizes, kind="stable")
+    for batch in np.split(order, range(count % held or held, count, held)):
+        _measure(state, matrix, _claim_slots(state, matrix, costs, batch), 0, progress)
+        search = partial(_find_partners, matrix, batch, partners, costs)
+        run_ranges(search, len(batch), len(batch) * count)
+    return partners, costs
 
-    def find_partners(start: int, rows: Floats) -> None:
-        _find_partners(rows, len(matrix.blank), partners[start:], costs[start:])
+
+def _next_needed(queue: Queue, count: int) -> Indices:
+    """About so many of the cheapest clusters, and their partners."""
+    costs, partners = queue.costs[:-1], queue.partners
+    cheap = np.flatnonzero(costs <= np.partition(costs, count)[count])
+    cheap = cheap[np.argsort(costs[cheap], kind="stable")[:count]]
+    cheap = np.append(cheap[costs[cheap] < np.inf], queue.winners[1])
+    wanted: Indices = np.union1d(cheap, partners[cheap])
+    return wanted[np.flatnonzero(costs[wanted] < np.inf)]
+
+
+def _claim_slots(state: _State, matrix: _Matrix, costs: Floats, wanted: Indices) -> Indices:
+    """Give a slot to each wanted cluster that lacks one. Gives those clusters.
+
+    Free slots go first, and then those of small clusters whose turn is far off.
+    """
+    slots, owners = matrix.slots, matrix.owners
+    missing, free = wanted[slots[wanted] == _NO_SLOT], owners == _NO_SLOT
+    keys = (-costs[owners], state.sizes[owners], np.isin(owners, wanted))
+    taken = np.append(np.flatnonzero(free), (order := np.lexsort(keys))[~free[order]])[
+        : len(missing)
+    ]
+    slots[owners[taken[~free[taken]]]] = _NO_SLOT
+    owners[taken], slots[missing] = missing, taken
+    return missing
+
+
+def _measure(
+    state: _State, matrix: _Matrix, clusters: Indices, done: int, progress: Progress | None = None
+) -> None:
+    """Overwrite the rows of these clusters. If those are all, in order, half is mirrored."""
+    mirror, ends = len(clusters) == len(matrix.slots), np.append(0, state.sizes[clusters].cumsum())
 
     def measure_range(start: int, stop: int, worker: int) -> None:
-        # Pieces are of rows, not of clusters, whose sizes fall.
-        first, last = members.starts.searchsorted([start, stop])
-        scratch, spare = scratch_for(2 * BLOCK), np.empty((BATCH, matrix.rows.shape[1]))
-        spans = [(first, min(last, held))] if first < held else []
-        spans += [(at, min(at + BATCH, last)) for at in range(max(first, held), last, BATCH)]
-        for begin, end in spans:
-            rows = matrix.rows[begin:end] if begin < held else spare[: end - begin]
-            _measure_rows(members, state.rule.farthest, matrix, int(begin), whole, scratch, rows)
-            if not whole:
-                find_partners(begin, rows)
-        progress.advance(stop - start)
-
-    rows = len(members.labels)
-    progress.stage("measuring clusters", rows)
-    run_ranges(measure_range, rows, rows * rows * pair_cost / (1 + whole) / 2)
-    if whole:
-        run_ranges(
-            lambda at, stop, _: find_partners(at, matrix.rows[at:stop]), count, count * count
+        # Pieces are of members, since the clusters' sizes differ.
+        part = clusters[slice(*ends.searchsorted([start, stop]))]
+        _measure_rows(
+            state.members, state.rule.farthest, matrix, part, mirror, scratch_for(2 * BLOCK)
         )
-    return partners, costs
+        if progress:
+            progress.advance(stop - start)
+
+    pairs = int(ends[-1]) * len(state.members.labels) / (1 + mirror)
+    run_ranges(measure_range, int(ends[-1]), pairs * state.pair_cost / 2)
+    matrix.stamps[matrix.slots[clusters]] = done
 
 
 @kernel
@@ -140,36 +166,49 @@ def _measure_rows(
     members: Members,
     farthest: bool,
     matrix: _Matrix,
-    start: int,
+    clusters: Indices,
     mirror: bool,
     scratch: Floats,
-    rows: Floats,
 ) -> None:
-    """Overwrite the rows of the clusters from `start` on; to `mirror`, only up to the diagonal,
-    and the same part of their columns."""
-    starts, count = members.starts, matrix.slots.shape[0]
-    for batch in range(start, start + rows.shape[0], BATCH):
-        end = smaller(batch + BATCH, start + rows.shape[0])
-        for one in range(batch, end):
+    """To `mirror`, the clusters are consecutive, and each has the slot of its own number."""
+    rows, starts, count = matrix.rows, members.starts, matrix.slots.shape[0]
+    for first in range(0, clusters.shape[0], BATCH):
+        batch = clusters[first : first + BATCH]
+        low, high = item(batch, 0), item(batch, batch.shape[0] - 1)
+        for one in batch:
+            slot = item(matrix.slots, one)
+            # Other threads may be writing past the diagonal.
             for other in range(one if mirror else count):
-                put(rows, (one - start, other), 0.0)
-        for block in range(0, item(starts, end if mirror else count), BLOCK):
-            for one in range(batch, end):
-                stop = smaller(block + BLOCK, item(starts, one if mirror else count))
-                add_distances(members, farthest, one, block, stop, scratch, rows[one - start])
-        for one in range(batch, end):
-            put(rows, (one - start, one), np.nan)
+                put(rows, (slot, other), item(matrix.blank, other))
             for other in range(count, matrix.blank.shape[0]):
-                put(rows, (one - start, other), np.nan)
-        for other in range(end if mirror else 0):
-            for one in range(larger(batch, other + 1), end):
-                put(matrix.rows, (other, one), item(rows, (one - start, other)))
+                put(rows, (slot, other), np.nan)
+        for block in range(0, item(starts, high if mirror else count), BLOCK):
+            for one in batch:
+                stop = smaller(block + BLOCK, item(starts, one if mirror else count))
+                add_distances(
+                    members, farthest, one, block, stop, scratch, rows[item(matrix.slots, one)]
+                )
+        for one in batch:
+            put(rows, (item(matrix.slots, one), one), np.nan)
+        for other in range(high if mirror else 0):
+            for one in range(larger(low, other + 1), high + 1):
+                put(rows, (other, one), item(rows, (one, other)))
 
 
 @kernel
-def _find_partners(rows: Floats, width: int, partners: Indices, costs: Floats) -> None:
-    for at in range(rows.shape[0]):
-        partners[at], costs[at] = _nearest(rows, at, width)
+def _find_partners(
+    matrix: _Matrix,
+    clusters: Indices,
+    partners: Indices,
+    costs: Floats,
+    start: int,
+    stop: int,
+    _: int,
+) -> None:
+    for one in clusters[start:stop]:
+        partners[one], costs[one] = _nearest(
+            matrix.rows, item(matrix.slots, one), matrix.blank.shape[0]
+        )
 
 
 @inlined
@@ -188,16 +227,16 @@ def _nearest(rows: Floats, slot: int, width: int) -> tuple[int, float]:
 
 
 @kernel
-def _merge_closest(
-    state: _State, matrix: _Matrix, queue: Queue, links: Links, done: int, pair_cost: float
-) -> int:
-    """Merge for a while. Gives the count of merges."""
-    width, work = matrix.blank.shape[0], 0.0
-    while done < links.heights.shape[0] and work < _WORK_PER_CALL:
+def _merge_closest(state: _State, matrix: _Matrix, queue: Queue, links: Links, done: int) -> int:
+    """Merge for a while, or until a row is not held. Gives the count of merges."""
+    width = matrix.blank.shape[0]
+    for _ in range(1 + _WORK_PER_CALL // width):
         one, other, closest = cheapest(queue)
-        for cluster in (one, other if closest else one):
-            measured = _update_row(state, matrix, cluster, one, done)
-            work += width + measured * (item(state.sizes, cluster) * pair_cost + 1)
+        slots = item(matrix.slots, one), item(matrix.slots, other if closest else one)
+        if done == links.heights.shape[0] or smaller(slots[0], slots[1]) == _NO_SLOT:
+            break
+        for slot in slots:
+            _catch_up(state.rule, matrix, slot, done)
         if closest:
             height = item(queue.costs, one)
             one, other = smaller(one, other), larger(one, other)
@@ -212,29 +251,15 @@ def _merge_closest(
 
 
 @inlined
-def _update_row(state: _State, matrix: _Matrix, cluster: int, busy: int, done: int) -> int:
-    """Bring a cluster's row up to date, sparing that of `busy`. Gives the rows measured for it."""
-    rows, slot, measured = matrix.rows, item(matrix.slots, cluster), 0
-    if slot == _NO_SLOT:
-        slot, measured = _claim_slot(state, matrix, cluster, busy), state.members.labels.shape[0]
-        for at in range(0, matrix.blank.shape[0], _STEP):
-            vec.store(rows, (slot, at), vec.load(matrix.blank, at, _STEP))
-        start = as_index(0)
-        add_distances(
-            state.members, state.rule.farthest, cluster, start, measured, state.scratch, rows[slot]
-        )
-        put(rows, (slot, cluster), np.nan)
-    else:
-        for merge in range(item(matrix.stamps, slot), done):
-            kept, gone = item(matrix.pairs, (merge, 0)), item(matrix.pairs, (merge, 1))
-            ours, theirs = (
-                vec.splat(item(rows, (slot, kept)), 1),
-                vec.splat(item(rows, (slot, gone)), 1),
-            )
-            vec.store(rows, (slot, kept), _combine(state.rule, matrix.terms, merge, ours, theirs))
-            put(rows, (slot, gone), np.nan)
+def _catch_up(rule: Rule, matrix: _Matrix, slot: int, done: int) -> None:
+    """Apply to a row the merges that it has missed."""
+    rows = matrix.rows
+    for merge in range(item(matrix.stamps, slot), done):
+        kept, gone = item(matrix.pairs, (merge, 0)), item(matrix.pairs, (merge, 1))
+        ours, theirs = vec.load(rows, (slot, kept), 1), vec.load(rows, (slot, gone), 1)
+        vec.store(rows, (slot, kept), _combine(rule, matrix.terms, merge, ours, theirs))
+        put(rows, (slot, gone), np.nan)
     put(matrix.stamps, slot, done)
-    return measured
 
 
 @inlined
@@ -243,27 +268,6 @@ def _combine(rule: Rule, terms: Floats, merge: int, kept: Any, gone: Any) -> Any
         return vec.maximum(kept, gone)
     rest = vec.fma(gone, item(terms, (merge, 1)), item(terms, (merge, 2)))
     return vec.fma(kept, item(terms, (merge, 0)), rest)
-
-
-@inlined
-def _claim_slot(state: _State, matrix: _Matrix, cluster: int, busy: int) -> int:
-    """A free slot, or else that of a small cluster."""
-    free, owners = matrix.free, matrix.owners
-    height = item(free, 0)
-    if height:
-        put(free, 0, height - 1)
-        slot: int = item(free, height + 1)
-    else:
-        slot, least = _NO_SLOT, 2**62
-        for _ in range(_EVICTION_WINDOW):
-            put(free, 1, (item(free, 1) or owners.shape[0]) - 1)
-            owner = item(owners, item(free, 1))
-            if owner != busy and item(state.sizes, owner) < least:
-                slot, least = item(free, 1), item(state.sizes, owner)
-        put(matrix.slots, item(owners, slot), _NO_SLOT)
-    put(owners, slot, cluster)
-    put(matrix.slots, cluster, slot)
-    return slot
 
 
 @inlined
@@ -286,8 +290,7 @@ def _merge(state: _State, matrix: _Matrix, kept: int, gone: int, height: float, 
     put(rows, (slot, gone), np.nan)
     put(matrix.blank, gone, np.nan)
     put(matrix.stamps, slot, done + 1)
-    put(matrix.free, 0, item(matrix.free, 0) + 1)
-    put(matrix.free, item(matrix.free, 0) + 1, spare)
+    put(matrix.owners, spare, _NO_SLOT)
 
     put(weights, kept, item(weights, kept) + item(weights, gone))
     put(state.sizes, kept, item(state.sizes, kept) + item(state.sizes, gone))
