@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from polars_cluster.distances import formulas, packing
+from polars_cluster.distances.content import distinct_rows
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.kd_tree import build_tree, fit_tree, group_nodes
 from polars_cluster.distances.nearest_point import Candidates, Nearest, find_nearest, leaf_size_for
@@ -79,6 +80,17 @@ def nearest_rows(geometry: Geometry, table: Table, queries: Table, progress: Pro
     places = finder.nearest(1, progress).places[:, 0]
     found[finder.rows[len(table) :] - len(table)] = finder.rows[places]
     return found
+
+
+def equal_or_nearest_rows(
+    geometry: Geometry, table: Table, progress: Progress, queries: Table
+) -> Indices:
+    """The same for a table of distinct rows, but an equal row beats any other at distance 0."""
+    groups = distinct_rows(table.followed_by(queries)).groups
+    rows = np.full(len(groups), -1)
+    rows[groups[: len(table)]] = np.arange(len(table))
+    equal = rows[groups[len(table) :]]
+    return np.where(equal < 0, nearest_rows(geometry, table, queries, progress), equal)
 
 
 def _points_and_space(geometry: Geometry, table: Table) -> tuple[Points, float, Space | None]:

@@ -1,7 +1,7 @@
 """A metric fitted to a table: the one way in which engines and results reach a formula."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -90,6 +90,18 @@ class Geometry:
         numbers = np.where(table.rows.numbers == MISSING, self.axes.means, table.rows.numbers)
         return replace(table, rows=table.rows._replace(numbers=numbers))
 
+    def gapless(self, table: Table) -> tuple[Self, Table]:
+        """A like metric, and the table for it, under which a null does not match every value.
+
+        Only Gower's needs replacing: by Manhattan distance, where a mismatch is twice a weight.
+        """
+        if self.name != "gower":
+            return self, table
+        factors = 2 * np.sqrt(self.axes.weights) / self.axes.dimensions
+        spans = np.where(table.ranges > 0, table.ranges, 1.0)
+        rows = table.rows._replace(numbers=self.filled(table).rows.numbers / spans * factors)
+        return replace(self, name="manhattan"), replace(table, rows=rows, unit=1.0)
+
     def space(self, table: Table) -> Space:
         axes = self.axes
         if self.metric.curve is not None:
@@ -138,14 +150,15 @@ class Geometry:
             case "oblique":
                 return transforms.slanting(self.fitted)
             case "cosine" | "correlation":
-                return transforms.directions(self.fitted, centred=self.name == "correlation")
+                levels = transforms.used_levels(self.fitted)
+                return partial(transforms.directions, levels, self.name == "correlation")
             case "haversine":
-                return transforms.globe(self.latitude)
+                return partial(transforms.globe, self.latitude)
         return None
 
     def _exponential_space(self, table: Table) -> Space:
         levels = transforms.used_levels(self.fitted)
-        deviations = transforms.standardised(self.fitted, levels)[1]
+        deviations = transforms.standardised(self.fitted, levels)[0]
         terms = np.append(self.axes.weights, packing.level_terms(table, self.axes)[levels])
         words = transforms.spell_out(table, levels) / np.where(deviations > 0, deviations, np.inf)
         recipe = Recipe(

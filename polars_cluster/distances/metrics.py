@@ -57,7 +57,7 @@ class Metric:
 
 
 _RAW = Reading(auto=None, zero_one="numbers", constants=True, origin=True)
-_AS_IS = Reading(auto=None, zero_one="flags", constants=True, gaps=True)
+_AS_IS = Reading(auto=None, zero_one="flags", constants=True, gaps=True, as_codes=True)
 _ANGULAR = Metric(_RAW, weighable=False, triangle=False, curve=HALF_SQUARE)
 
 

@@ -234,7 +234,9 @@ def gower_space(table: Table, axes: Axes) -> Space:
 
     flags_end = len(terms) + 2 * len(flag_terms)
     words = _words(table, flags_end + 1, marks)
-    shares = np.where(missing, np.nan, table.rows.numbers - table.lows)
+    # From the value nearest zero, since an outlier as the origin would blur the rest.
+    origins = np.clip(0.0, table.lows, table.lows + table.ranges)
+    shares = np.where(missing, np.nan, table.rows.numbers - origins)
     shares /= np.where(table.ranges > 0, table.ranges, 1.0)
     words[:, places[: table.width]] = shares * terms[: table.width]
     words[:, -1] = content_keys(table) & np.uint64(2**53 - 1)

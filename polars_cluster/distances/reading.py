@@ -22,6 +22,7 @@ class Reading:
     constants: bool = False  # whether a constant column takes a place in the table
     origin: bool = False  # whether the numbers' zero matters
     gaps: bool = False  # whether a missing number is MISSING, not the mean
+    as_codes: bool = False  # whether numbers are only compared for equality
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ levels are spelled out as numbers.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -22,6 +23,7 @@ Transform: TypeAlias = Callable[[Table], Table]
 # A direction with less than this share of the largest variance is rounding, not data.
 _SINGULAR = 1e-12
 _STEP = 16
+_GLIMPSE = 1000
 
 
 def used_levels(fitted: Table) -> Mask:
@@ -45,8 +47,8 @@ def spell_out(table: Table, levels: Mask) -> Floats:
     return dense
 
 
-def standardised(fitted: Table, levels: Mask) -> tuple[Floats, Floats, Floats, Floats]:
-    """The axes' means and population deviations; the distinct rows as z-scores, and their weights.
+def standardised(fitted: Table, levels: Mask) -> tuple[Floats, Floats]:
+    """The axes' population deviations; and the distinct rows as z-scores, by their shares' roots.
 
     Summing over rows in content order makes the figures the same for any row order.
     """
@@ -60,57 +62,64 @@ def standardised(fitted: Table, levels: Mask) -> tuple[Floats, Floats, Floats, F
     dense -= means
     deviations = np.sqrt(np.einsum("r,rc,rc->c", shares, dense, dense))
     dense /= np.where(deviations > 0, deviations, 1.0)
-    return first + means * sizes, deviations * sizes, dense, weights
+    return deviations * sizes, dense * np.sqrt(shares)[:, None]
 
 
-def _principal_axes(scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The eigenvalues of the correlation matrix that are not zero, and their eigenvectors."""
-    width = scores.shape[1]
+def _principal_axes(rows: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues of `rows.T @ rows` that are not zero, and their eigenvectors."""
+    width = rows.shape[1]
     require_memory(
         40 * width * width,
         f"the correlation matrix of {width:,} numbers and levels",
         "leave out the columns with the most levels.",
     )
-    scores *= np.sqrt(weights / weights.sum())[:, None]
-    values, vectors = np.linalg.eigh(scores.T @ scores)
+    values, vectors = np.linalg.eigh(rows.T @ rows)
     kept = values > _SINGULAR * values.max(initial=0.0)
     return values[kept], vectors[:, kept]
 
 
 def whitening(fitted: Table) -> Transform:
-    """For Mahalanobis distance. Differences of fitted rows get that of the pseudo-inverse."""
-    levels = used_levels(fitted)
-    _, deviations, scores, weights = standardised(fitted, levels)
-    values, vectors = _principal_axes(scores, weights)
-    count = max(weights.sum(), len(fitted))
-    matrix = vectors * np.sqrt((count - 1) / count / values)
-    return _linear(fitted, levels, np.where(deviations > 0, deviations, np.inf), matrix, 1.0)
+    """For Mahalanobis distance. Differences of fitted rows get that of the pseudo-inverse.
+
+    Beside one far row, the others' spread would pass for rounding. So the directions that count
+    are found with far rows pulled in, and the covariance is factored without being formed.
+    """
+    levels, distinct = used_levels(fitted), distinct_rows(fitted).collapse(fitted)
+    dense, weights = spell_out(distinct, levels), distinct.row_weights()
+    glimpse = dense[:: len(dense) // _GLIMPSE + 1]
+    gaps, extents = np.abs(glimpse - np.median(glimpse, axis=0)), np.ptp(dense, axis=0)
+    typical = np.median(gaps, axis=0)
+    sizes = np.where(typical > 0, np.maximum(typical, extents * 1e-100), extents)
+    sizes[sizes == 0] = np.inf
+    dense = (dense - glimpse[(gaps / sizes).sum(axis=1).argmin()]) / sizes
+    span = _principal_axes(dense / np.abs(dense).max(axis=1, initial=1.0, keepdims=True))[1]
+
+    shares, count = weights / weights.sum(), max(weights.sum(), len(fitted))
+    dense -= np.einsum("r,rc->c", shares, dense)
+    factor = np.linalg.qr((dense * np.sqrt(shares)[:, None]) @ span, mode="r")
+    # A direction that float64 has lost to the far row is left out.
+    inverse = np.linalg.pinv(factor, rcond=1e-15) * np.sqrt((count - 1) / count)
+    return partial(_linear, levels, sizes, span @ inverse, 1.0)
 
 
 def slanting(fitted: Table) -> Transform:
     """For the oblique distance."""
     levels = used_levels(fitted)
-    values, vectors = _principal_axes(*standardised(fitted, levels)[2:])
+    values, vectors = _principal_axes(standardised(fitted, levels)[1])
     matrix = vectors * np.sqrt(values) / max(len(vectors), 1)
-    return _linear(fitted, levels, np.ones(len(matrix)), matrix, fitted.unit)
+    return partial(_linear, levels, np.ones(len(matrix)), matrix, fitted.unit)
 
 
-def _linear(
-    fitted: Table, levels: Mask, divisors: Floats, matrix: Floats, unit: float
-) -> Transform:
+def _linear(levels: Mask, divisors: Floats, matrix: Floats, unit: float, table: Table) -> Table:
+    dense, out = spell_out(table, levels), np.empty((len(table), matrix.shape[1]))
+    dense /= divisors
     matrix = np.ascontiguousarray(matrix)
-
-    def transform(table: Table) -> Table:
-        dense, out = spell_out(table, levels), np.empty((len(table), matrix.shape[1]))
-        dense /= divisors
-        run_ranges(
-            lambda start, stop, _: _multiply(dense[start:stop], matrix, out[start:stop]),
-            len(table),
-            len(table) * (5 + 0.2 * matrix.size),
-        )
-        return Table.of_numbers(out, table.rows.weights, unit)
-
-    return transform
+    run_ranges(
+        lambda start, stop, _: _multiply(dense[start:stop], matrix, out[start:stop]),
+        len(table),
+        len(table) * (5 + 0.2 * matrix.size),
+    )
+    return Table.of_numbers(out, table.rows.weights, unit)
 
 
 @kernel
@@ -126,32 +135,23 @@ def _multiply(rows: Floats, matrix: Floats, out: Floats) -> None:
             vec.store_first(out, (row, at), width - at, total)
 
 
-def directions(fitted: Table, *, centred: bool) -> Transform:
+def directions(levels: Mask, centred: bool, table: Table) -> Table:
     """Rows as unit vectors. Those with no direction share an axis of their own."""
-    levels = used_levels(fitted)
-
-    def transform(table: Table) -> Table:
-        dense = spell_out(table, levels)
-        if centred and dense.size:
-            dense -= dense[:, :1].copy()
-            dense -= dense.mean(axis=1, keepdims=True)
-        sizes = np.abs(dense).max(axis=1, initial=0.0)
-        blank = sizes == 0
-        dense /= (sizes + blank)[:, None]
-        dense /= np.sqrt(np.einsum("rc,rc->r", dense, dense) + blank)[:, None]
-        return Table.of_numbers(np.column_stack([dense, blank]), table.rows.weights)
-
-    return transform
+    dense = spell_out(table, levels)
+    if centred and dense.size:
+        dense -= dense[:, :1].copy()
+        dense -= dense.mean(axis=1, keepdims=True)
+    sizes = np.abs(dense).max(axis=1, initial=0.0)
+    blank = sizes == 0
+    dense /= (sizes + blank)[:, None]
+    dense /= np.sqrt(np.einsum("rc,rc->r", dense, dense) + blank)[:, None]
+    return Table.of_numbers(np.column_stack([dense, blank]), table.rows.weights)
 
 
-def globe(latitude: int) -> Transform:
+def globe(latitude: int, table: Table) -> Table:
     """Degrees as points on the unit sphere; `latitude` says which of the two numbers that is."""
-
-    def transform(table: Table) -> Table:
-        degrees = table.rows.numbers * table.unit
-        north, east = np.radians(degrees[:, latitude]), np.radians(degrees[:, 1 - latitude])
-        ring = np.cos(north)
-        points = np.column_stack([ring * np.cos(east), ring * np.sin(east), np.sin(north)])
-        return Table.of_numbers(points, table.rows.weights)
-
-    return transform
+    degrees = table.rows.numbers * table.unit
+    north, east = np.radians(degrees[:, latitude]), np.radians(degrees[:, 1 - latitude])
+    ring = np.cos(north)
+    points = np.column_stack([ring * np.cos(east), ring * np.sin(east), np.sin(north)])
+    return Table.of_numbers(points, table.rows.weights)

@@ -190,6 +190,9 @@ def _fit_numbers(column: Column, weights: Floats) -> Fitted | str:
         return suspects.KEY
     if moments.low == -math.inf or moments.high == math.inf:
         refuse_infinities(column.name, values)
+    if column.reading.as_codes and column.kind is None and max(-moments.low, moments.high) >= 2**53:
+        # Whole numbers this far apart may differ by less than float64 can show.
+        return _level_feature(column, "nominal", levels.read_levels(column.series))
 
     ends = {moments.low, moments.high}
     zero_or_one = axis == "number" and not origin and ends <= {0, 1} and suspects.is_whole(values)

@@ -19,12 +19,13 @@ def check_flags(table: Table, layout: Layout, metric: str) -> None:
     numbers = table.rows.numbers
     flags = ((numbers == 0) | (numbers * table.unit == 1) | (numbers == MISSING)).all(axis=0)
     if not flags.all():
-        name = layout.numbers[int(flags.argmin())][0].name
+        feature = layout.numbers[int(flags.argmin())][0]
+        name, splittable = feature.name, feature.kind != "embedding"
+        split = f"split it at its median with kinds={{{name!r}: 'binary'}}, " * splittable
         raise ClusterValueError(
             f"`metric` is {metric!r}, which compares flags, "
             f"but column {name!r} holds numbers other than 0 and 1",
-            f"split it at its median with kinds={{{name!r}: 'binary'}}, leave it out, "
-            "or use metric='gower'.",
+            f"{split}leave it out, or use metric='gower'.",
         )
 
 
@@ -44,7 +45,8 @@ def coordinate_names(
             _COORDINATES,
         )
     for column in map(by_name.__getitem__, names):
-        if not column.series.dtype.is_numeric() or column.kind not in (None, "numeric"):
+        dtype = column.series.dtype
+        if not (dtype.is_numeric() or dtype == pl.Null) or column.kind not in (None, "numeric"):
             raise ClusterValueError(
                 f"`metric` is 'haversine', but column {column.name!r} is not a plain number",
                 _COORDINATES,

@@ -24,7 +24,7 @@ _SIDE = 256
 
 
 def read_matrix(columns: Sequence[Column], height: int) -> tuple[Floats, float]:
-    """An exactly symmetric copy, and the unit that keeps its sums finite."""
+    """An exactly symmetric copy, and the unit that keeps its sums within float64."""
     width = sum(map(_width, columns))
     if width != height:
         raise ClusterValueError(
@@ -55,7 +55,8 @@ def read_matrix(columns: Sequence[Column], height: int) -> tuple[Floats, float]:
         _refuse("has a diagonal that is not zero", matrix, place)
     _make_symmetric(matrix, _ROUNDING * largest)
     np.fill_diagonal(matrix, 0.0)
-    unit = math.ldexp(1.0, max(math.frexp(largest)[1] - 500, 0))
+    exponent = math.frexp(largest)[1]
+    unit = math.ldexp(1.0, exponent - min(max(exponent, -500), 500))
     return (matrix if unit == 1 else matrix / unit), unit
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Literal, TypeAlias
 
 import polars as pl
 
@@ -11,7 +12,7 @@ from polars_cluster.encoding.encoder import Encoded, encode_frame
 from polars_cluster.encoding.levels import is_text
 from polars_cluster.encoding.metric_input import coordinate_names
 from polars_cluster.encoding.numbers import axis_of, element_dtype
-from polars_cluster.encoding.options import EncodingOptions, Kind
+from polars_cluster.encoding.options import EncodingOptions
 from polars_cluster.encoding.selection import (
     check_selection,
     only_fitted,
@@ -19,6 +20,8 @@ from polars_cluster.encoding.selection import (
     warn_of_left_out,
 )
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
+
+TimeUnit: TypeAlias = Literal["ns", "us"]
 
 
 def encode_together(frame: pl.DataFrame, other: pl.DataFrame, options: EncodingOptions) -> Encoded:
@@ -32,15 +35,14 @@ def encode_together(frame: pl.DataFrame, other: pl.DataFrame, options: EncodingO
     columns = list_columns(frame, options, dict.fromkeys(ids, "the `id`"))
     coordinates = coordinate_names(frame, columns, options)
     theirs = {c.name: find_series(other, c.path) for c in columns if not c.set_aside}
-
-    # A few rows cannot show that a column is a key or free text, so the longer frame is judged.
-    judged = [
-        replace(column, series=series)
-        if (series := theirs.get(column.name)) is not None and other.height > frame.height
-        else column
+    columns = [_with_order(column, theirs.get(column.name)) for column in columns]
+    # A few values cannot show that a column is a key or free text, so the fuller side is judged.
+    trial = [
+        replace(
+            column, scale=None, series=max(_sides(column, theirs.get(column.name)), key=_filled)
+        )
         for column in columns
     ]
-    trial = [replace(column, scale=None) for column in judged]
     outcomes = select_features(frame, trial, None, UNWEIGHTED)
     check_selection(columns, outcomes, options)
     used = [column for column in columns if column.name in only_fitted(outcomes)]
@@ -50,7 +52,7 @@ def encode_together(frame: pl.DataFrame, other: pl.DataFrame, options: EncodingO
         options,
         columns=coordinates or joined.columns,
         id=None,
-        kinds={column.name: _kind(column) for column in used if column.kind is not None},
+        kinds={column.name: column.kind for column in used if column.kind is not None},
         scale=scales if isinstance(options.scale, Mapping) else options.scale,
         column_weights={column.name: column.weight for column in used if column.weight != 1},
     )
@@ -60,12 +62,20 @@ def encode_together(frame: pl.DataFrame, other: pl.DataFrame, options: EncodingO
     return encoded
 
 
-def _kind(column: Column) -> Kind:
-    dtype = column.series.dtype
-    assert column.kind is not None
-    if column.kind == "ordinal" and isinstance(dtype, pl.Enum):
-        return dtype.categories.to_list()
-    return column.kind
+def _sides(column: Column, theirs: pl.Series | None) -> list[pl.Series]:
+    return [column.series] if theirs is None else [column.series, theirs]
+
+
+def _filled(series: pl.Series) -> int:
+    return (series.drop_nans() if series.dtype.is_float() else series).count()
+
+
+def _with_order(column: Column, theirs: pl.Series | None) -> Column:
+    """An Enum on either side gives an ordinal column its levels."""
+    for side in _sides(column, theirs):
+        if column.kind == "ordinal" and isinstance(side.dtype, pl.Enum):
+            return replace(column, kind=side.dtype.categories.to_list())
+    return column
 
 
 def _family(dtype: pl.DataType) -> object:
@@ -90,17 +100,27 @@ def _join(column: Column, theirs: pl.Series | None) -> pl.Series:
         blank = [part.null_count() == len(part) or part.dtype == pl.List(pl.Null) for part in parts]
         if not any(blank) and _family(ours.dtype) != _family(theirs.dtype):
             raise mismatch
-        parts = [_plain(part) for part in parts]
+    unit: TimeUnit = (
+        "ns" if "ns" in {getattr(part.dtype, "time_unit", None) for part in parts} else "us"
+    )
     try:
-        return pl.concat([part.to_frame() for part in parts], how="vertical_relaxed").to_series()
+        parts = parts if ours.dtype == theirs.dtype else [_plain(part, unit) for part in parts]
+        joined = pl.concat([part.to_frame() for part in parts], how="vertical_relaxed").to_series()
     except pl.exceptions.PolarsError:
         raise mismatch from None
+    # A value that the common dtype cannot hold has become null.
+    if joined.null_count() > ours.null_count() + theirs.null_count():
+        raise mismatch
+    return joined
 
 
-def _plain(series: pl.Series) -> pl.Series:
+def _plain(series: pl.Series, unit: TimeUnit) -> pl.Series:
     """In a dtype that any other of its family can join."""
     if series.null_count() == len(series):
         return pl.Series(series.name, [None]).new_from_index(0, len(series))
+    if isinstance(series.dtype, pl.Datetime | pl.Duration):
+        # Polars would join on the coarser unit.
+        return series.dt.cast_time_unit(unit)
     if _family(series.dtype) == ("list", "text"):
         return series.cast(pl.List(pl.String))
     return series.cast(pl.String) if is_text(series.dtype) else series

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from polars_cluster.distances.content import DistinctRows
+from polars_cluster.distances.ties import TIE
 from polars_cluster.engines.merges import Merges
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, take_rows
 from polars_cluster.runtime.compilation import kernel
@@ -39,8 +40,9 @@ class Dendrogram:
         return len(self.heights) + 1
 
     def clusters_at(self, height: float) -> int:
-        """How many clusters are left before the first merge above this height."""
-        return self.rows - int(np.maximum.accumulate(self.heights).searchsorted(height, "right"))
+        """How many clusters are left before the first merge clearly above this height."""
+        highest = np.maximum.accumulate(self.heights)
+        return self.rows - int(highest.searchsorted(height * (1 + TIE), "right"))
 
     def cut(self, k: int) -> Codes:
         """(n,): labels from 0 to k - 1, with the last k - 1 merges undone."""

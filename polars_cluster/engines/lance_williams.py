@@ -122,7 +122,7 @@ def _next_needed(queue: Queue, count: int) -> Indices:
     cheap = cheap[np.argsort(costs[cheap], kind="stable")[:count]]
     cheap = np.append(cheap[costs[cheap] < np.inf], queue.winners[1])
     wanted: Indices = np.union1d(cheap, partners[cheap])
-    return wanted[np.flatnonzero(costs[wanted] < np.inf)]
+    return wanted[costs[wanted] < np.inf]
 
 
 def _claim_slots(state: _State, matrix: _Matrix, costs: Floats, wanted: Indices) -> Indices:
@@ -131,7 +131,8 @@ def _claim_slots(state: _State, matrix: _Matrix, costs: Floats, wanted: Indices)
     Free slots go first, and then those of small clusters whose turn is far off.
     """
     slots, owners = matrix.slots, matrix.owners
-    missing, free = wanted[slots[wanted] == _NO_SLOT], owners == _NO_SLOT
+    missing: Indices = wanted[slots[wanted] == _NO_SLOT]
+    free = owners == _NO_SLOT
     keys = (-costs[owners], state.sizes[owners], np.isin(owners, wanted))
     taken = np.append(np.flatnonzero(free), (order := np.lexsort(keys))[~free[order]])[
         : len(missing)

@@ -58,17 +58,21 @@ class _Medians(_Totals):
         weights = self._weights[members]
         half = weights.sum() / 2
         floors = np.where(self._sums[members] < half * (1 - TIE), self._radii[members], 0.0)
-        order, medians = np.argsort(floors, kind="stable"), np.full(len(members), np.inf)
-        for start in range(0, len(order), _MEDIANS_AT_ONCE):
-            batch = order[start : start + _MEDIANS_AT_ONCE]
-            if floors[batch[0]] > medians.min() * (1 + TIE):
-                break
+        waiting, medians = np.argsort(floors, kind="stable"), np.full(len(members), np.inf)
+        while len(waiting):
+            batch, waiting = waiting[:_MEDIANS_AT_ONCE], waiting[_MEDIANS_AT_ONCE:]
             rows = members[batch]
             block = all_pairs(self._space.take(rows), self._space.take(members))
             medians[batch] = _medians(block, weights)
             # Midway, the radius stays above the best median, and below its own, for a while.
             self._radii[rows], self._sums[rows] = medians[batch] / 2 + medians.min() / 2, 0.0
             self._count(rows, members, block)
+            best = first_least(medians)
+            # A later row must beat the best, and an earlier one need only tie.
+            limits = medians[best] * np.where(waiting < best, 1 + TIE, 1 - TIE)
+            waiting = waiting[
+                (floors[waiting] < limits) | ((waiting < best) & (floors[waiting] == 0))
+            ]
         return int(members[first_least(medians)])
 
     def _count(self, rows: Indices, others: Indices, distances: Floats) -> None:

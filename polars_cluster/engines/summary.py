@@ -1,7 +1,8 @@
 """Reducing a table to a few weighted centres, on which a tree can be built.
 
-Centres are spread over a sample by k-means++ in the metric itself. Where the metric has means,
-Lloyd's algorithm then improves them on the sample. Every row goes to its nearest centre.
+Centres are spread over a sample by k-means++ in the metric itself, but for Gower's, where a
+row with a null would stand in for all that agree on the rest. Where the metric has means, Lloyd's
+algorithm then improves them on the sample. Every row goes to its nearest centre.
 """
 
 from collections.abc import Callable
@@ -12,7 +13,7 @@ import numpy as np
 
 from polars_cluster.distances.centres import cluster_means, means_of_rows
 from polars_cluster.distances.content import content_keys, count_distinct, distinct_rows
-from polars_cluster.distances.finder import nearest_rows
+from polars_cluster.distances.finder import equal_or_nearest_rows, nearest_rows
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.nearest_centre import nearest_centres
 from polars_cluster.distances.pairs import all_pairs
@@ -49,7 +50,7 @@ def summarise(
     if count_distinct(table, size + 1) <= size:
         distinct = distinct_rows(table)
         centres = distinct.collapse(table)
-        assign = partial(_nearest, geometry, centres, progress)
+        assign = partial(equal_or_nearest_rows, geometry, centres, progress)
         return Summary(centres, distinct.groups, np.zeros(len(centres)), assign, exact=True)
     if geometry.has_points:
         require_memory(
@@ -64,7 +65,7 @@ def summarise(
     if len(sample) < size:
         # A few rows fill most of the table, and the sample with them.
         sample = distinct_rows(table, keys).collapse(table)
-    seeds = sample.take(_spread_over(geometry, sample, size, rng, progress))
+    seeds = sample.take(_spread_over(*geometry.gapless(sample), size, rng, progress))
     if geometry.has_points:
         sample = sample_rows(
             table, keys, max(_LEAST_SAMPLE, _SAMPLE_PER_CENTRE * size), rng.random()
@@ -85,7 +86,9 @@ def summarise(
 
 def _nearest(geometry: Geometry, centres: Table, progress: Progress, table: Table) -> Indices:
     blocks = np.split(np.arange(len(table)), range(_BLOCK_ROWS, len(table), _BLOCK_ROWS))
-    found = [nearest_rows(geometry, centres, table.take(block), progress) for block in blocks]
+    stand_in, centres = geometry.gapless(centres)
+    parts = (geometry.gapless(table.take(block))[1] for block in blocks)
+    found = [nearest_rows(stand_in, centres, part, progress) for part in parts]
     return np.concatenate(found)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_cluster.distances.content import DistinctRows, distinct_rows
-from polars_cluster.distances.finder import nearest_rows
+from polars_cluster.distances.finder import equal_or_nearest_rows
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.metrics import MetricName
 from polars_cluster.distances.table import Table
@@ -71,8 +71,8 @@ def grow_tree(
             distinct = distinct_rows(table)
             encoded.require_distinct_rows(int(k or 1), len(distinct.firsts))
             units, exact = distinct.collapse(table), True
-            nearest = distinct.firsts[nearest_rows(geometry, units, rest, bar)] if rest else None
-            leaves = Leaves(table, nearest)
+            nearest = equal_or_nearest_rows(geometry, units, bar, rest) if rest else None
+            leaves = Leaves(table, None if nearest is None else distinct.firsts[nearest])
         else:
             summary = summarise(geometry, table, int(request.summarize), int(request.seed), bar)
             units, exact = summary.centres, summary.exact

@@ -45,7 +45,7 @@ def merge_squares(points: Table, children: Indices, spreads: Floats | float) -> 
 
 def structure_coefficient(children: Indices, heights: Floats) -> float:
     """The mean over the leaves of 1 less the height of their first merge over the greatest."""
-    if not (top := heights.max(initial=0.0)):
+    if not 0 < (top := heights.max(initial=0.0)) < math.inf:
         return math.nan
     leaves = (children <= len(heights)).sum(axis=1)
     return 1.0 - float((heights / top * leaves).sum()) / (len(heights) + 1)
@@ -66,12 +66,13 @@ def cophenetic_distances(drawing: Drawing, *, later: bool) -> Floats:
 def cophenetic_correlation(space: Space, drawing: Drawing) -> float:
     """Between the leaves' distances and the heights at which they join; NaN if either is flat."""
     count, top = len(space), drawing.heights.max(initial=0.0)
-    if count < 3 or top == drawing.heights.min():
+    if count < 3 or top in (drawing.heights.min(), math.inf):
         return math.nan
     space, sums = space.take(drawing.leaves), np.zeros((count, 5))
     targets, scaled = space.targets, drawing._replace(heights=drawing.heights / top)
     # Sums about a typical distance do not cancel, and in units of it they do not overflow.
-    typical = float((all_pairs(space.take(np.arange(1)), space) / (count - 1)).sum()) or 1.0
+    mean = float((all_pairs(space.take(np.arange(1)), space) / (count - 1)).sum())
+    typical = max(mean, 1e-300) if mean else 1.0
 
     def sum_range(start: int, stop: int, worker: int) -> None:
         _sum_pairs(targets, space.words, scaled, 1 / typical, scratch_for(count), sums, start, stop)

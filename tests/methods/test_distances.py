@@ -145,6 +145,29 @@ def test_mahalanobis_ignores_offsets_and_units():
     assert_allclose(found, squareform(pdist(values, "mahalanobis")), rtol=1e-9)
 
 
+@pytest.mark.parametrize("sentinel", [99_999_999, 10**12])
+def test_a_sentinel_row_does_not_flatten_mahalanobis(sentinel):
+    frame = pl.DataFrame({"x": [1, 2, 3, sentinel], "y": [3, 2, 1, sentinel]})
+    assert_allclose(matrix_of(frame, metric="mahalanobis")[0, :3], [0, 1.5**0.5, 6**0.5], 1e-4)
+
+
+def test_mahalanobis_takes_float32_rounding_for_no_direction():
+    shares = np.random.default_rng(0).dirichlet([1, 2, 3], 50).astype(np.float32)
+    found = matrix_of(pl.DataFrame(shares), metric="mahalanobis")
+    assert_allclose(found, squareform(pdist(shares[:, :2], "mahalanobis")), rtol=1e-4)
+
+
+@pytest.mark.parametrize("outlier", [-3.4e38, 3.4e38])
+def test_an_outlier_does_not_blur_gower(outlier):
+    found = matrix_of(pl.DataFrame({"x": [1.0, 50, 2, outlier]}), metric="gower")
+    assert_allclose(found[0, :3] * 3.4e38, [0, 49, 1])
+
+
+def test_hamming_tells_large_whole_numbers_apart():
+    frame = pl.DataFrame({"x": [2**60 + 1, 2**60 + 2, 0, 5, 6, 2**60 + 1]})
+    assert matrix_of(frame, metric="hamming")[0].tolist() == [0, 1, 1, 1, 1, 0]
+
+
 def test_rows_with_no_direction_and_rows_with_no_flag():
     zeros = pl.DataFrame({"a": [0.0, 0.0, 3.0], "b": [0.0, 0.0, 4.0]})
     flat = pl.DataFrame({"a": [0.1, 7.0, 3.0], "b": [0.1, 7.0, 4.0], "c": [0.1, 7.0, 9.0]})
@@ -237,6 +260,29 @@ def test_other_may_store_the_same_values_in_other_dtypes():
     options = {"kinds": {"size": "ordinal"}, "scale": None, "column_weights": {"s": 0}}
     expected = np.sqrt(cdist([[1, 0], [5, 2]], [[2.5, 1]], "sqeuclidean") + 2)
     assert_allclose(matrix_of(ours, theirs, **options), expected)
+
+
+def test_it_does_not_matter_which_side_has_the_nulls_the_enum_or_the_finer_unit():
+    size = pl.Series(["S", "L"], dtype=pl.Enum(["S", "M", "L"]))
+    one = pl.DataFrame(
+        {"b": [None, None], "size": size, "t": pl.Series([1, 2], dtype=pl.Duration("ms"))}
+    )
+    other = pl.DataFrame({"b": [5], "size": ["M"], "t": pl.Series([1900], dtype=pl.Duration("us"))})
+    options = {"metric": "manhattan", "scale": None, "kinds": {"size": "ordinal"}}
+    assert_allclose(matrix_of(one, other, **options), [[1.0009], [1.0001]])
+    assert_allclose(matrix_of(other, one, **options), [[1.0009, 1.0001]])
+    with pytest.raises(ClusterError, match="2 in 'b'"):
+        matrix_of(other, one, nulls="error")
+
+
+def test_values_that_no_common_dtype_holds_are_not_lost():
+    pairs = [
+        (pl.Series([2**127 + 5], dtype=pl.UInt128), pl.Series([-1], dtype=pl.Int8)),
+        (pl.Series([10**15], dtype=pl.Datetime("ms")), pl.Series([1], dtype=pl.Datetime("ns"))),
+    ]
+    for ours, theirs in pairs:
+        with pytest.raises(ClusterError, match="cast one of them"):
+            matrix_of(pl.DataFrame({"x": ours}), pl.DataFrame({"x": theirs}), columns="x")
 
 
 def test_one_row_against_many_leaves_out_what_the_many_show_to_be_free_text():

@@ -9,7 +9,7 @@ from scipy.spatial.distance import squareform
 
 from polars_cluster import ClusterError, ClusterMemoryError
 from polars_cluster.distances.metrics import METRICS, MetricName
-from polars_cluster.engines import divisive, first_merges, linkages
+from polars_cluster.engines import divisive, first_merges, linkages, medoid
 from tests import oracles
 from tests.tables import blobs, matrix_of, mixed, same_partition, suited_to
 
@@ -195,6 +195,25 @@ def test_a_weightless_row_joins_the_cluster_of_its_nearest_row(metric):
     labels = cut.labels["cluster"].to_numpy()
     assert (matrix[0, ~weights] == 0).all()
     assert (labels[~weights] == labels[0]).all()
+
+
+@pytest.mark.parametrize("summarize", [None, 5])
+def test_a_weightless_row_joins_its_equal_before_another_at_distance_zero(summarize):
+    frame = pl.DataFrame({"a": [None, 0, 5, None, 0], "b": [3, 3, 2, 3, 3], "w": [1, 1, 1, 0, 0]})
+    options = {"linkage": "average", "metric": "gower", "row_weights": "w", "summarize": summarize}
+    labels = frame.cluster.hierarchical(3, **options).labels["cluster"]
+    assert labels[3:].equals(labels[:2])
+
+
+def test_tied_members_are_not_all_measured_after_each_merge(monkeypatch):
+    measured, medians = [], medoid._medians
+    monkeypatch.setattr(
+        medoid, "_medians", lambda rows, w: measured.append(len(rows)) or medians(rows, w)
+    )
+    frame = pl.DataFrame({"x": np.arange(400.0) ** 2})
+    tree = frame.cluster.hierarchical(linkage="median_medoid", metric="hamming")
+    assert tree.dendrogram["height"].unique().to_list() == [1]
+    assert sum(measured) < 20 * 400
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,15 @@ def test_equal_rows_share_a_leaf_under_any_metric(metric):
     assert labels[9::10].unique().to_list() == [labels[0]]
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_under_gower_a_row_with_a_null_does_not_swallow_its_group(seed):
+    values = pl.Series(np.random.default_rng(0).normal(size=1000)).scatter(range(300), None)
+    frame = pl.DataFrame({"plan": ["a", "b"] * 500, "x": values})
+    tree = frame.cluster.hierarchical(linkage="average", metric="gower", summarize=100, seed=seed)
+    assert tree.leaves.height == 100
+    assert tree.leaves["size"].max() < 200
+
+
 def test_the_seed_picks_the_centres():
     frame = blobs(2000, 2, 1)[0]
     first, again, other = (frame.cluster.hierarchical(20, summarize=20, seed=s) for s in (0, 0, 1))

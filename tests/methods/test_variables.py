@@ -121,6 +121,11 @@ def test_offsets_and_column_order_change_nothing_and_weight_two_is_the_row_twice
     assert associations(moved, row_weights="w", association="spearman") == pytest.approx(expected)
 
 
+def test_an_association_of_just_the_height_joins():
+    frame = pl.DataFrame({"a": [1, 2, 3, 4, 5], "c": [2, 3, 1, 4, 5]})
+    assert frame.cluster.variables(height=0.3).representatives == ["a"]
+
+
 def test_keys_are_left_out():
     with pytest.warns(ClusterWarning, match="'customer_id'"):
         result = (

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,7 +10,7 @@ from sklearn.metrics import calinski_harabasz_score
 
 from polars_cluster import ClusterMemoryError, ClusterValueError
 from tests import metric_oracles
-from tests.tables import blobs, mixed
+from tests.tables import blobs, mixed, suited_to
 
 
 def squares(rows):
@@ -86,6 +88,19 @@ def test_a_cut_measures_to_its_means_in_the_metric(metric):
     expected = cdist(rows, means, metric, **more)
     assert_allclose(cut.distances().to_numpy(), expected, atol=1e-12)
     assert_allclose(cut.labels["cluster_distance"], expected[np.arange(80), labels], atol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["mahalanobis", "oblique", "cosine", "haversine", "gower"])
+def test_a_cut_pickles(metric):
+    frame, options = suited_to(metric, 40)
+    cut = frame.cluster.hierarchical(3, linkage="average", **options)
+    assert pickle.loads(pickle.dumps(cut)).cut(4).labels.equals(cut.cut(4).labels)
+
+
+def test_heights_that_overflow_leave_the_figures_undefined():
+    frame = pl.DataFrame({"x": [0.0, 1, 3, 1e200]})
+    tree = frame.cluster.hierarchical(linkage="average", metric="sqeuclidean", scale=None)
+    assert np.isnan([tree.coefficient, tree.cophenetic_correlation()]).all()
 
 
 def test_a_cut_of_places_measures_kilometres_across_the_date_line():
