@@ -13,7 +13,16 @@ import numpy as np
 from polars_cluster.distances.centres import squared_numbers_gap
 from polars_cluster.distances.kd_tree import CHILD, HIGH, LOW, START, STOP, KdTree
 from polars_cluster.distances.leaf_screen import face_leaf, screen_points, set_reach, within
-from polars_cluster.distances.packets import NO_TAG, PART, PLACE_BITS, Packet, empty_packet, offer
+from polars_cluster.distances.packets import (
+    NO_TAG,
+    PART,
+    PLACE_BITS,
+    Packet,
+    empty_packet,
+    offer,
+    spell_tail,
+    tail_gap_floors,
+)
 from polars_cluster.distances.points import Points, squared_tail_gap
 from polars_cluster.distances.space import NO_MATRIX, SPAN, Space, measure_run
 from polars_cluster.distances.ties import TIE
@@ -80,7 +89,13 @@ def find_nearest(
         span = slice(start * SPAN, stop * SPAN)
         part = Nearest(nearest.places[span], nearest.costs[span])
         part.costs[:, -1] = np.inf if ceilings is None else ceilings[span]
-        search_packets(tree, candidates, queries[span], part, empty_packet(tree, count, space))
+        search_packets(
+            tree,
+            candidates,
+            queries[span],
+            part,
+            empty_packet(tree, candidates.points.tails, count, space),
+        )
         progress.advance(len(part.costs) * counted)
 
     packets, worst = -(-len(queries) // SPAN), packet_cost(candidates)
@@ -95,6 +110,7 @@ def search_packets(
     tree: KdTree, candidates: Candidates, queries: Codes, nearest: Nearest, packet: Packet
 ) -> None:
     """Overwrite `nearest`, whose last costs are the ceilings."""
+    _, heads, tails = candidates.points
     for first in range(0, queries.shape[0], SPAN):
         count = smaller(queries.shape[0] - first, SPAN)
         _load_queries(candidates, queries, nearest, first, count, packet)
@@ -129,6 +145,7 @@ def search_packets(
                     start = stop
 
         for lane in range(count):
+            spell_tail(packet, lane, tails, item(heads, item(queries, first + lane)), 0.0)
             for rank in range(nearest.costs.shape[1]):
                 tag = item(packet.tags, (rank + 1, lane))
                 place = NOWHERE if tag == NO_TAG else tag & (1 << PLACE_BITS) - 1
@@ -157,7 +174,11 @@ def _outside(packet: Packet, group: int) -> int:
 def _load_queries(
     candidates: Candidates, queries: Codes, nearest: Nearest, first: int, count: int, packet: Packet
 ) -> None:
-    dense, words, ranks = candidates.points.dense, candidates.words, nearest.costs.shape[1]
+    (dense, heads, tails), words, ranks = (
+        candidates.points,
+        candidates.words,
+        nearest.costs.shape[1],
+    )
     for lane in range(count):
         query = as_index(item(queries, first + lane))
         for axis in range(dense.shape[1]):
@@ -165,6 +186,7 @@ def _load_queries(
         for word in range(words.shape[1]):
             put(packet.tile.tiles, (0, word, lane), item(words, (query, word)))
         put(packet.queries, (dense.shape[1], lane), item(candidates.slacks, query))
+        spell_tail(packet, lane, tails, item(heads, query), 1.0)
         put(packet.names, lane, item(candidates.names, query) << PLACE_BITS)
         put(packet.groups, lane, _group_of(candidates, query))
         put(packet.costs, (ranks, lane), item(nearest.costs, (first + lane, ranks - 1)))
@@ -240,16 +262,27 @@ def _costs(
     """From a point to PART lanes. Both ends of a pair get the very same cost."""
     dense, heads, tails = candidates.points
     width, squared = dense.shape[1], vec.splat(0.0, PART)
-    if width < _WIDE and not tails.levels.shape[0]:
-        for axis in range(width):
-            gap = vec.load(packet.queries, (axis, lane), PART) - item(dense, (point, axis))
-            squared = vec.fma(gap, gap, squared)
-    else:
-        while wanted:
-            at = lowest_bit(wanted)
-            query, wanted = as_index(item(queries, first + lane + at)), wanted & wanted - 1
-            own = squared_numbers_gap(dense, query, dense, point, width)
-            own += squared_tail_gap(tails, item(heads, query), item(heads, point))
-            squared = vec.select(vec.mask_of(1 << at, PART), own, squared)
-    slacks = vec.load(packet.queries, (dense.shape[1], lane), PART)
-    return squared / (slacks + item(candidates.slacks, point))
+    slacks = vec.load(packet.queries, (width, lane), PART) + item(candidates.slacks, point)
+    each = wanted if width >= _WIDE else 0
+    while each:
+        at, each = lowest_bit(each), each & each - 1
+        own = squared_numbers_gap(
+            dense, as_index(item(queries, first + lane + at)), dense, point, width
+        )
+        squared = vec.select(vec.mask_of(1 << at, PART), own, squared)
+    for axis in range(width if width < _WIDE else 0):
+        gap = vec.load(packet.queries, (axis, lane), PART) - item(dense, (point, axis))
+        squared = vec.fma(gap, gap, squared)
+    if tails.axes:
+        # Walking two tails is slow, so only the pairs that could still win are measured.
+        floors = squared + tail_gap_floors(packet, lane, tails, item(heads, point))
+        worst = vec.load(packet.costs, (packet.costs.shape[0] - 1, lane), PART)
+        hopeful = floors * (1.0 - 2 * TIE) <= worst * slacks
+        squared, each = vec.select(hopeful, squared, np.inf), vec.mask_bits(hopeful) & wanted
+        while each:
+            at, each = lowest_bit(each), each & each - 1
+            own = squared_tail_gap(
+                tails, item(heads, item(queries, first + lane + at)), item(heads, point)
+            )
+            squared = vec.select(vec.mask_of(1 << at, PART), squared + own, squared)
+    return squared / slacks

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polars_cluster.distances.kd_tree import KdTree
+from polars_cluster.distances.points import END, Tails
 from polars_cluster.distances.space import NO_TARGETS, SPAN, Space, Targets
 from polars_cluster.distances.ties import TIE
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, Singles, aligned_empty
 from polars_cluster.runtime.compilation import inlined
+from polars_cluster.runtime.scalars import item, put
 
 # Lanes that are measured and ranked together; the rest of a packet is often not concerned.
 PART = 8
@@ -28,6 +30,7 @@ class Packet(NamedTuple):
     queries: Floats  # (D + 1, SPAN): the coordinates, then the slack
     names: Indices  # (SPAN,), shifted as in a tag
     groups: Codes  # (SPAN,)
+    tails: Floats  # (levels + 1, SPAN): the queries' tails spelled out, then their squared lengths
     tile: Targets  # the queries' words, where a formula gives the costs
     # (count + 1, SPAN) each: a row that nothing beats, then the nearest points in order. A tag
     # is the XOR of the two names, which breaks ties, and in its lowest bits the point's place.
@@ -43,7 +46,7 @@ class Packet(NamedTuple):
     gaps: Singles  # (depth + 2, SPAN), the squared distances to their boxes
 
 
-def empty_packet(tree: KdTree, count: int = 1, space: Space | None = None) -> Packet:
+def empty_packet(tree: KdTree, tails: Tails, count: int = 1, space: Space | None = None) -> Packet:
     width, tile = tree.boxes.shape[2], NO_TARGETS if space is None else space.empty_targets(SPAN)
     doubles = aligned_empty((width + count + 2, SPAN), np.float64)
     singles = aligned_empty((width + tree.depth + 5, SPAN), np.float32)
@@ -54,6 +57,7 @@ def empty_packet(tree: KdTree, count: int = 1, space: Space | None = None) -> Pa
         doubles[: width + 1],
         np.empty(SPAN, np.int64),
         np.empty(SPAN, np.int32),
+        np.zeros((tails.axes + 1, SPAN)),
         tile,
         doubles[width + 1 :],
         aligned_empty((count + 1, SPAN), np.int64),
@@ -83,3 +87,28 @@ def offer(packet: Packet, lane: int, wanted: Any, cost: Any, tag: Any) -> None:
             tags, (rank, lane), vec.select(rises, above_tag, vec.select(beats, tag, held_tag))
         )
         rank, held, held_tag, beats = rank - 1, above, above_tag, rises
+
+
+@inlined
+def spell_tail(packet: Packet, lane: int, tails: Tails, entry: int, factor: float) -> None:
+    """Write the tail that starts at an entry into a lane or, with `factor` 0, wipe it out."""
+    squared = 0.0
+    while entry != END:
+        value = item(tails.values, entry) * factor
+        put(packet.tails, (item(tails.levels, entry), lane), value)
+        squared, entry = squared + value * value, item(tails.nexts, entry)
+    put(packet.tails, (tails.axes, lane), squared)
+
+
+@inlined
+def tail_gap_floors(packet: Packet, lane: int, tails: Tails, entry: int) -> Any:
+    """Just under the squared distances from a tail to those of PART lanes, however long those."""
+    lengths, products = vec.load(packet.tails, (tails.axes, lane), PART), vec.splat(0.0, PART)
+    while entry != END:
+        value, theirs = (
+            item(tails.values, entry),
+            vec.load(packet.tails, (item(tails.levels, entry), lane), PART),
+        )
+        lengths, products = lengths + value * value, vec.fma(theirs, value, products)
+        entry = item(tails.nexts, entry)
+    return lengths * (1.0 - 2.0**-30) - products * 2.0

@@ -23,6 +23,7 @@ class Tails(NamedTuple):
     levels: Codes  # (entries,)
     values: Floats  # (entries,), the coordinate on that level's axis
     nexts: Indices  # (entries + 1,), END after a list's last entry; the last is a scratch slot
+    axes: int  # every level is below this
 
 
 class Points(NamedTuple):
@@ -56,7 +57,7 @@ def points_of(table: Table) -> Points:
     firsts = np.flatnonzero(np.diff(owner, prepend=END))
     heads = np.full(len(dense), END)
     heads[owner[firsts]] = firsts
-    return Points(dense, heads, Tails(level, values[level], nexts))
+    return Points(dense, heads, Tails(level, values[level], nexts, int(level.max(initial=-1)) + 1))
 
 
 def _place_levels(table: Table) -> tuple[Indices, Floats, Mask]:
@@ -90,7 +91,7 @@ def blend_points(points: Points, one: int, other: int, share: float) -> None:
 @inlined
 def squared_tail_gap(tails: Tails, one: int, other: int) -> float:
     """The squared distance between the tails that start at two entries."""
-    levels, values, nexts = tails
+    levels, values, nexts, _ = tails
     squared = 0.0
     while one != END or other != END:
         ours, theirs = _next_levels(levels, one, other)
@@ -104,7 +105,7 @@ def squared_tail_gap(tails: Tails, one: int, other: int) -> float:
 @inlined
 def _blend_tails(tails: Tails, one: int, other: int, share: float) -> int:
     """Move tail `one` a `share` of the way to tail `other`, using up both. Gives the new head."""
-    levels, values, nexts = tails
+    levels, values, nexts, _ = tails
     last = anchor = nexts.shape[0] - 1
     while one != END or other != END:
         ours, theirs = _next_levels(levels, one, other)

@@ -65,7 +65,10 @@ def _merge_most(
     fit_tree(tree, candidates.points.dense, candidates.slacks)
     first = find_nearest(tree, candidates, np.arange(room, dtype=np.int32), progress)
     partners = clusters.numbers[first.places[clusters.places, 0]]
-    queue, packet = queue_of(partners, first.costs[clusters.places, 0]), empty_packet(tree)
+    queue, packet = (
+        queue_of(partners, first.costs[clusters.places, 0]),
+        empty_packet(tree, candidates.points.tails),
+    )
     done = len(links.heights) + 1 - room
     goal = done + (room // 3 if room > 1000 else room - 1)
     searches = 1 + int(5e8 / packet_cost(candidates))

@@ -60,7 +60,8 @@ def _singletons(table: Table, shares: Floats) -> Clusters:
 
 
 def _by_members(rule: Rule, geometry: Geometry, table: Table, progress: Progress) -> Merges:
-    count, budget = len(table), min(MATRIX_BUDGET, memory_limit() / 3)
+    count = len(table)
+    budget = min(MATRIX_BUDGET, memory_limit() / 3) if count > FEW_ROWS else MATRIX_BUDGET
     require_memory(
         min(8 * count * count, budget) + 1500 * count,
         f"this linkage, on {count:,} distinct rows,",

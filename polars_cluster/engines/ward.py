@@ -115,7 +115,11 @@ def _run_chain(tree: KdTree, clusters: _Clusters, merges: Merges, progress: Prog
     chain = _Steps(np.empty(room, np.int32), np.empty(room))
     found = Nearest(np.empty((1, 1), np.int32), np.empty((1, 1)))
     chained = np.zeros(room, np.uint8)
-    packet, goal, length = empty_packet(tree), done + max(room // 8, 1), 0
+    packet, goal, length = (
+        empty_packet(tree, clusters.candidates.points.tails),
+        done + max(room // 8, 1),
+        0,
+    )
     searches = 1 + int(2e8 / packet_cost(clusters.candidates))
     while done < goal:
         before = done

@@ -1,17 +1,20 @@
 """Frames with a value for each pair of rows."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
 
+from polars_cluster.distances.pairs import first_later_pair
 from polars_cluster.encoding.options import check_choice
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.runtime.arrays import Codes, Floats, Mask
 from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.memory import require_memory
 from polars_cluster.runtime.scalars import put
+from polars_cluster.runtime.threads import run_ranges
 
 Form: TypeAlias = Literal["long", "matrix"]
 
@@ -90,7 +93,8 @@ def pair_frame(
         column = pl.Series(values, nan_to_null=gaps)
         return pl.DataFrame(left.columns | {name: column})
     ones, others = np.empty(values.size, np.int32), np.empty(values.size, np.int32)
-    _number_pairs(left.count, (right or left).count, right is None, ones, others)
+    number = partial(_number_pairs, (right or left).count, right is None, ones, others)
+    run_ranges(number, left.count, values.size)
     values = values.reshape(-1)
     if skipped is not None:
         values[skipped[0][ones] | skipped[1][others]] = np.nan
@@ -107,11 +111,12 @@ def _check_names(names: Sequence[str]) -> None:
 
 
 @kernel
-def _number_pairs(count: int, other_count: int, later: bool, ones: Codes, others: Codes) -> None:
-    place = 0
-    for one in range(count):
-        first = one + 1 if later else 0
-        for step in range(other_count - first):
+def _number_pairs(
+    count: int, later: bool, ones: Codes, others: Codes, start: int, stop: int, _: int
+) -> None:
+    """Pair each of these rows with all `count` others, or with the later ones."""
+    for one in range(start, stop):
+        first, place = (one + 1, first_later_pair(one, count)) if later else (0, one * count)
+        for step in range(count - first):
             put(ones, place + step, one)
             put(others, place + step, first + step)
-        place += other_count - first
