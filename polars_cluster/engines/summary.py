@@ -59,20 +59,18 @@ def summarise(
             "lower `summarize`, or leave out the columns with the most levels.",
         )
     rng, keys = np.random.default_rng(seed), content_keys(table)
-    sample = sample_rows(table, keys, max(_LEAST_SAMPLE, _SEEDING_PER_CENTRE * size), rng.random())[
-        0
-    ]
+
+    def sample_of(per_centre: int) -> Table:
+        return sample_rows(table, keys, max(_LEAST_SAMPLE, per_centre * size), rng.random())[0]
+
+    sample = sample_of(_SEEDING_PER_CENTRE)
     if len(sample) < size:
         # A few rows fill most of the table, and the sample with them.
         sample = distinct_rows(table, keys).collapse(table)
     seeds = sample.take(_spread_over(*geometry.gapless(sample), size, rng, progress))
     if geometry.has_points:
-        sample = sample_rows(
-            table, keys, max(_LEAST_SAMPLE, _SAMPLE_PER_CENTRE * size), rng.random()
-        )[0]
-        return _by_means(
-            geometry, table, sample, means_of_rows(seeds, np.arange(len(seeds))), progress
-        )
+        means = means_of_rows(seeds, np.arange(len(seeds)))
+        return _by_means(geometry, table, sample_of(_SAMPLE_PER_CENTRE), means, progress)
     labels = _nearest(geometry, seeds, progress, table)
     weights = sum_by(labels, table.row_weights(), len(seeds))
     # A centre at distance 0 from an earlier one gets no rows.

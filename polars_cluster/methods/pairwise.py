@@ -184,9 +184,8 @@ def neighbors(
     check_long(left, frame.height * n, ["distance", "rank"], "lower `n`.")
     encoded = _encode(frame, other, options)
     table, rows, queries = encoded.table, encoded.fitted_rows, None
-    asked = len(table) if rows is None else int(rows.searchsorted(frame.height))
+    asked = frame.height if rows is None else int(rows.searchsorted(frame.height))
     if right is not None:
-        asked = frame.height if rows is None else asked
         queries, table = table.take(np.arange(asked)), table.take(np.arange(asked, len(table)))
         rows = None if rows is None else rows[asked:] - frame.height
     _require_neighbours(n, len(table) - (right is None))
