@@ -56,8 +56,9 @@ CASES = {
         partial(tree_races.summarize, 10_000_000, 2000, 1.21), 1, rounds=3, warm_up=False
     ),
     "gower-5kx10-daisy": Case(partial(pair_races.gower, 5000, "R daisy"), 10, rounds=5),
-    "gower-5kx10-package": Case(
-        partial(pair_races.gower, 5000, "gower"), 100, rounds=3, warm_up=False
+    "gower-5kx10-coded": Case(partial(pair_races.gower, 5000, "gower, levels coded"), 100),
+    "gower-5kx10-text": Case(
+        partial(pair_races.gower, 5000, "gower, levels as text"), 100, rounds=3, warm_up=False
     ),
     **{
         f"matrix-10kx16-{metric}": Case(

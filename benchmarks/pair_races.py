@@ -1,5 +1,7 @@
 """Distance matrices and neighbours beside their peers."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 from scipy.spatial.distance import cdist
@@ -54,7 +56,11 @@ def gower(rows, peer):
         gap = np.abs(ours - answers[peer]).max()
         return gap < tolerance, f"within {gap:.0e}"
 
-    theirs = peers.r_daisy if peer == "R daisy" else peers.gower_package
+    theirs = {
+        "R daisy": peers.r_daisy,
+        "gower, levels coded": partial(peers.gower_package, coded=True),
+        "gower, levels as text": partial(peers.gower_package, coded=False),
+    }[peer]
     contenders = {
         OURS: lambda seed: frame.cluster.distances(metric="gower", form=form),
         peer: lambda seed: theirs(frame),

@@ -124,12 +124,13 @@ def r_daisy(frame):
     return _in_r(frame, "pairs <- daisy(x, metric = 'gower')", "as.vector(pairs)")
 
 
-def gower_package(frame):
+def gower_package(frame, *, coded):
     import gower
 
     texts = np.array([dtype == pl.String for dtype in frame.dtypes])
-    # Levels as numbers are much quicker there than as text. It needs values from zero up.
-    values = frame.with_columns(cs.string().rank("dense"), cs.numeric() - cs.numeric().min())
+    # It needs values from zero up, and is much quicker with levels as numbers than as text.
+    values = frame.with_columns(cs.numeric() - cs.numeric().min())
+    values = values.with_columns(cs.string().rank("dense")) if coded else values
     return gower.gower_matrix(values.to_numpy(), cat_features=texts)
 
 

@@ -63,9 +63,13 @@ def _measure_rows(
             end = smaller(block + BLOCK, count)
             for row in range(batch, smaller(batch + BATCH, stop)):
                 begin = larger(block, row + 1) if later else block
-                source = measure(targets, words, row, begin, end, scratch)
                 place = first_later_pair(row, count) - row - 1 if later else row * count
-                _copy(scratch, source, out, place + begin, end - begin)
+                if end - begin == BLOCK:
+                    # Whole tiles write nothing past their ends.
+                    measure(targets, words, row, begin, end, out[place + begin :])
+                else:
+                    source = measure(targets, words, row, begin, end, scratch)
+                    _copy(scratch, source, out, place + begin, end - begin)
 
 
 @inlined
