@@ -74,6 +74,13 @@ class Finder:
         return self._geometry.from_squares(costs)
 
 
+def nearest_others(geometry: Geometry, table: Table, count: int, progress: Progress) -> Nearest:
+    """For each row, its nearest other rows and the distances to them."""
+    finder = Finder(geometry, table)
+    found, places = finder.nearest(count, progress), np.argsort(finder.rows)
+    return Nearest(finder.rows[found.places[places]], finder.as_distances(found.costs[places]))
+
+
 def nearest_rows(geometry: Geometry, table: Table, queries: Table, progress: Progress) -> Indices:
     """For each query, the nearest row of the table; of equally near ones, the first."""
     finder, found = Finder(geometry, table, queries), np.empty(len(queries), np.int64)

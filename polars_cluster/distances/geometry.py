@@ -156,9 +156,13 @@ class Geometry:
                 return partial(transforms.globe, self.latitude)
         return None
 
-    def _exponential_space(self, table: Table) -> Space:
+    @cached_property
+    def _spelled_deviations(self) -> tuple[Mask, Floats]:
         levels = transforms.used_levels(self.fitted)
-        deviations = transforms.standardised(self.fitted, levels)[0]
+        return levels, transforms.standardised(self.fitted, levels)[0]
+
+    def _exponential_space(self, table: Table) -> Space:
+        levels, deviations = self._spelled_deviations
         terms = np.append(self.axes.weights, packing.level_terms(table, self.axes)[levels])
         words = transforms.spell_out(table, levels) / np.where(deviations > 0, deviations, np.inf)
         recipe = Recipe(

@@ -94,12 +94,16 @@ def check_choice(argument: str, value: object, choices: Sequence[str]) -> None:
         )
 
 
-def check_number(argument: str, value: object, *, zero: bool = True) -> float:
-    """A finite number that is positive or, where allowed, zero."""
+def check_real(argument: str, value: object) -> Real:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise ClusterTypeError(f"{argument} is {describe(value)}, but it must be a number")
+    return value
+
+
+def check_number(argument: str, value: object, *, zero: bool = True) -> float:
+    """A finite number that is positive or, where allowed, zero."""
     try:
-        number = float(value)
+        number = float(check_real(argument, value))
     except OverflowError:
         number = math.inf
     if not (math.isfinite(number) and (number >= 0 if zero else number > 0)):

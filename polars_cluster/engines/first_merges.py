@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_cluster.distances.finder import Finder
+from polars_cluster.distances.finder import nearest_others
+from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.nearest_point import NOWHERE, Nearest
 from polars_cluster.distances.space import BLOCK, Space, scratch_for
+from polars_cluster.distances.table import Table
 from polars_cluster.distances.ties import clearly_below
 from polars_cluster.engines.members import Members, Rule, add_distances, members_of, share_in_union
 from polars_cluster.engines.merges import Links
@@ -42,12 +44,17 @@ class _Scratch(NamedTuple):
 
 
 def merge_neighbours(
-    finder: Finder, space: Space, rule: Rule, clusters: Clusters, links: Links, progress: Progress
+    geometry: Geometry,
+    table: Table,
+    space: Space,
+    rule: Rule,
+    clusters: Clusters,
+    links: Links,
+    progress: Progress,
 ) -> Clusters:
     """From clusters of one row each. Writes the first of `links`."""
     count = len(space)
-    found, places = finder.nearest(min(_LISTED, count - 1), progress), np.argsort(finder.rows)
-    lists = Nearest(finder.rows[found.places[places]], finder.as_distances(found.costs[places]))
+    lists = nearest_others(geometry, table, min(_LISTED, count - 1), progress)
     partners, heights = np.full(count, _STALE), np.empty(count)
     while True:
         _find_partners(space, rule, clusters, lists, partners, heights)

@@ -4,7 +4,6 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from polars_cluster.distances.finder import Finder
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.table import Table
 from polars_cluster.engines.centroid import centroid_linkage
@@ -73,7 +72,7 @@ def _by_members(rule: Rule, geometry: Geometry, table: Table, progress: Progress
         _singletons(table, np.ones(count)),
     )
     if count > FEW_ROWS:
-        clusters = merge_neighbours(Finder(geometry, table), space, rule, clusters, links, progress)
+        clusters = merge_neighbours(geometry, table, space, rule, clusters, links, progress)
     merge_by_matrix(space, rule, clusters, budget, links, progress)
     return links.merges().by_height()
 

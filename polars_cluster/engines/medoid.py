@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from polars_cluster.distances.finder import Finder
+from polars_cluster.distances.finder import nearest_others
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.pairs import all_pairs
 from polars_cluster.distances.space import Space
@@ -55,14 +55,14 @@ class _Medians(_Totals):
         self._radii = np.zeros(len(space))
 
     def medoid(self, members: Indices) -> int:
-        weights = self._weights[members]
+        weights, cluster = self._weights[members], self._space.take(members)
         half = weights.sum() / 2
         floors = np.where(self._sums[members] < half * (1 - TIE), self._radii[members], 0.0)
         waiting, medians = np.argsort(floors, kind="stable"), np.full(len(members), np.inf)
         while len(waiting):
             batch, waiting = waiting[:_MEDIANS_AT_ONCE], waiting[_MEDIANS_AT_ONCE:]
             rows = members[batch]
-            block = all_pairs(self._space.take(rows), self._space.take(members))
+            block = all_pairs(self._space.take(rows), cluster)
             medians[batch] = _medians(block, weights)
             # Midway, the radius stays above the best median, and below its own, for a while.
             self._radii[rows], self._sums[rows] = medians[batch] / 2 + medians.min() / 2, 0.0
@@ -92,12 +92,8 @@ def _medians(values: Floats, weights: Floats) -> Floats:
 def medoid_linkage(geometry: Geometry, table: Table, progress: Progress, *, median: bool) -> Merges:
     count, order = len(table), np.lexsort(table.sort_keys())
     table = table.take(order, table.row_weights()[order])
-    space, finder = geometry.space(table), Finder(geometry, table)
-    found, places = finder.nearest(1, progress), np.argsort(finder.rows)
-    partners, costs = (
-        finder.rows[found.places[places, 0]],
-        finder.as_distances(found.costs[places, 0]),
-    )
+    space, nearest = geometry.space(table), nearest_others(geometry, table, 1, progress)
+    partners, costs = nearest.places[:, 0], nearest.costs[:, 0]
     scores = (_Medians if median else _Totals)(space, table.row_weights())
     # A cluster goes by its medoid. Its cost is a floor, and exact while its partner is a medoid.
     members = {row: np.array([row]) for row in range(count)}

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polars_cluster.distances.points import END
 from polars_cluster.distances.space import BLOCK, Space, Targets, measure
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.scalars import add_to, as_index, item, larger, put, smaller
 
-END = -1
 _STEP = 8
 
 

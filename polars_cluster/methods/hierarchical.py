@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from numbers import Real
 from typing import Unpack, get_args, overload
 
 import polars as pl
@@ -15,6 +14,7 @@ from polars_cluster.encoding.options import (
     NullPolicy,
     Scale,
     check_choice,
+    check_real,
 )
 from polars_cluster.engines.linkages import (
     DEFAULT_BETA,
@@ -24,8 +24,7 @@ from polars_cluster.engines.linkages import (
     Linkage,
     agglomerate,
 )
-from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
-from polars_cluster.messages import describe
+from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.methods.shared import check_metric, documented
 from polars_cluster.methods.trees import TreeOptions, TreeRequest, grow_tree
 from polars_cluster.results.hierarchy import Hierarchy, HierarchyCut
@@ -141,8 +140,7 @@ def _checked_beta(beta: object, linkage: Linkage) -> float:
             f"`beta` is given, but `linkage` is {linkage!r}",
             "pass linkage='flexible' or 'flexible_average', or leave `beta` out.",
         )
-    if isinstance(beta, bool) or not isinstance(beta, Real):
-        raise ClusterTypeError(f"`beta` is {describe(beta)}, but it must be a number")
+    beta = check_real("`beta`", beta)
     if beta < -1 or not beta < 1:
         raise ClusterValueError(f"`beta` is {beta}, but it must be at least -1 and under 1")
     return float(beta)

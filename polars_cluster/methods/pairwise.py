@@ -1,6 +1,7 @@
 """The public `distances`, `similarities` and `neighbors`."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -38,7 +39,7 @@ from polars_cluster.results.pairs import (
 from polars_cluster.runtime.progress import Progress
 
 _WAY_OUT = (
-    "`neighbors` gives each row's nearest in linear memory, and no method here needs a matrix."
+    "`neighbors` gives each row's nearest in linear memory, and `hierarchical` takes the rows."
 )
 
 
@@ -80,8 +81,7 @@ def distances(
     [(0, 1, 5.0), (0, 2, 3.0), (1, 2, 4.0)]
     """
     check_metric(metric)
-    shared = columns, id, kinds, scale, column_weights, None, nulls
-    options = EncodingOptions(*shared, metric, p, blank_rows=metric == "gower")
+    options = EncodingOptions(columns, id, kinds, scale, column_weights, None, nulls, metric, p)
     return _all_pairs(frame, other, options, form, "distance", Geometry.space, progress)
 
 
@@ -130,8 +130,7 @@ def similarities(
             f"call `distances`, or use one of: {', '.join(get_args(SimilarityName))}.",
         )
     check_choice("`metric`", metric, get_args(SimilarityName))
-    shared = columns, id, kinds, scale, column_weights, None, nulls
-    options = EncodingOptions(*shared, metric, blank_rows=metric == "gower")
+    options = EncodingOptions(columns, id, kinds, scale, column_weights, None, nulls, metric)
     return _all_pairs(
         frame, other, options, form, "similarity", Geometry.similarity_space, progress
     )
@@ -242,7 +241,8 @@ def _all_pairs(
 ) -> pl.DataFrame:
     left, right = _keys(frame, other, options, progress)
     check_pairs(left, right, form, name, _WAY_OUT)
-    encoded = _encode(frame, other, options)
+    # Gower's distance is defined for a row with no value too.
+    encoded = _encode(frame, other, replace(options, blank_rows=options.metric == "gower"))
     space, skipped = space_of(encoded.geometry, encoded.table), None
     start = 0 if right is None else frame.height
     if encoded.fitted_rows is not None:

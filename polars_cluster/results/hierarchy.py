@@ -51,13 +51,7 @@ class Hierarchy(Result, Tree):
 
         Under `summarize`: `node`, and its `size` in rows.
         """
-        nodes = pl.Series(self._tree.drawing_order())
-        if self._leaves.of_fitted is not None:
-            return pl.DataFrame(
-                {"node": nodes, "size": pl.Series(self._node_sizes()).gather(nodes)}
-            )
-        keys = Keys(self._encoded.frame, self._encoded.ids).at(self._leaf_rows().gather(nodes))
-        return pl.DataFrame({"node": nodes} | keys)
+        return self._drawn_leaves.clone()
 
     @property
     def merges(self) -> pl.DataFrame:
@@ -131,6 +125,16 @@ class Hierarchy(Result, Tree):
 
     def _drawing(self) -> trees.Drawing:
         return trees.Drawing(self._tree.drawing_order(), *self._tree.joints(), self._tree.heights)
+
+    @cached_property
+    def _drawn_leaves(self) -> pl.DataFrame:
+        nodes = pl.Series(self._tree.drawing_order())
+        if self._leaves.of_fitted is not None:
+            return pl.DataFrame(
+                {"node": nodes, "size": pl.Series(self._node_sizes()).gather(nodes)}
+            )
+        keys = Keys(self._encoded.frame, self._encoded.ids).at(self._leaf_rows().gather(nodes))
+        return pl.DataFrame({"node": nodes} | keys)
 
     @cached_property
     def _merges(self) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""How the sum of squares between them divides among the axes."""
+"""How the sum of squares between clusters divides among the axes."""
 
 from polars_cluster.distances.centres import cluster_means
 from polars_cluster.distances.table import Table
