@@ -1,4 +1,7 @@
-"""Fast cluster analysis on polars frames. Importing it registers `df.cluster`."""
+"""Fast cluster analysis on polars frames. Importing it registers `.cluster`."""
+
+import importlib
+from types import ModuleType
 
 import polars as pl
 
@@ -10,6 +13,7 @@ from polars_cluster.exceptions import (
     ClusterValueError,
     ClusterWarning,
 )
+from polars_cluster.methods.compare import compare
 from polars_cluster.methods.divisive import divisive
 from polars_cluster.methods.encode import encode
 from polars_cluster.methods.hierarchical import hierarchical
@@ -17,9 +21,13 @@ from polars_cluster.methods.kmeans import kmeans
 from polars_cluster.methods.pairwise import distances, neighbors, similarities
 from polars_cluster.methods.variables import variables
 from polars_cluster.results.clustering import Clustering
+from polars_cluster.results.comparison import Comparison
+from polars_cluster.results.drift import Drift
 from polars_cluster.results.hierarchy import Hierarchy, HierarchyCut
+from polars_cluster.results.model import Model, load
 from polars_cluster.results.variables import VariableClusters
 from polars_cluster.runtime import threads
+from polars_cluster.warming import warmup
 
 __all__ = [
     "ClusterError",
@@ -28,18 +36,30 @@ __all__ = [
     "ClusterValueError",
     "ClusterWarning",
     "Clustering",
+    "Comparison",
+    "Drift",
     "Hierarchy",
     "HierarchyCut",
+    "Model",
     "VariableClusters",
+    "compare",
     "distances",
     "divisive",
     "encode",
     "hierarchical",
     "kmeans",
+    "load",
     "neighbors",
     "similarities",
     "variables",
+    "warmup",
 ]
 
 # Asked at each use: asking at import would start polars' pool, and fix its size, too early.
 threads.follow(pl.thread_pool_size)
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name != "sklearn":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module("polars_cluster.sklearn")

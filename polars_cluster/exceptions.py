@@ -12,6 +12,10 @@ class ClusterValueError(ClusterError, ValueError):
     """An argument or a column holds a value that cannot be used."""
 
 
+class TooFewRowsError(ClusterValueError):
+    """There are no rows to fit on, or fewer distinct ones than clusters."""
+
+
 class ClusterTypeError(ClusterError, TypeError):
     """An argument or a column has a type that cannot be used."""
 

@@ -1,4 +1,4 @@
-"""`df.cluster`: each public function as a method, with the frame as its first argument."""
+"""`.cluster`: each public function as a method of frames, and those that label as expressions."""
 
 import functools
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from polars_cluster.expressions import as_expression
 from polars_cluster.methods.divisive import divisive
 from polars_cluster.methods.encode import encode
 from polars_cluster.methods.hierarchical import hierarchical
@@ -13,11 +14,18 @@ from polars_cluster.methods.kmeans import kmeans
 from polars_cluster.methods.pairwise import distances, neighbors, similarities
 from polars_cluster.methods.variables import variables
 
+LABELLING_METHODS: dict[str, Callable[..., Any]] = {
+    "kmeans": kmeans,
+    "hierarchical": hierarchical,
+    "divisive": divisive,
+}
+_OTHER_METHODS: list[Callable[..., Any]] = [distances, encode, neighbors, similarities, variables]
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+
+def _as_method(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def method(self: "ClusterNamespace", /, *arguments: Any, **keywords: Any) -> Any:
-        return function(self._frame, *arguments, **keywords)
+        return function(self._subject, *arguments, **keywords)
 
     return method
 
@@ -25,17 +33,22 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
 class ClusterNamespace:
     """Cluster analysis of this frame's rows."""
 
-    def __init__(self, frame: pl.DataFrame) -> None:
-        self._frame = frame
+    def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
+        self._subject = frame
 
-    distances = _method(distances)
-    divisive = _method(divisive)
-    encode = _method(encode)
-    hierarchical = _method(hierarchical)
-    kmeans = _method(kmeans)
-    neighbors = _method(neighbors)
-    similarities = _method(similarities)
-    variables = _method(variables)
 
+class ClusterExpressions:
+    """The cluster of each row, from this expression's columns taken together."""
+
+    def __init__(self, columns: pl.Expr) -> None:
+        self._subject = columns
+
+
+for _function in [*LABELLING_METHODS.values(), *_OTHER_METHODS]:
+    setattr(ClusterNamespace, _function.__name__, _as_method(_function))
+for _name, _function in LABELLING_METHODS.items():
+    setattr(ClusterExpressions, _name, as_expression(_function))
 
 pl.api.register_dataframe_namespace("cluster")(ClusterNamespace)
+pl.api.register_lazyframe_namespace("cluster")(ClusterNamespace)
+pl.api.register_expr_namespace("cluster")(ClusterExpressions)

@@ -28,6 +28,9 @@ class Centres(NamedTuple):
     means: Floats  # (k, p + L): the numbers, then the share of rows that hold each level
     level_costs: Floats  # (k, L): what holding each level adds to the squared distance
 
+    def part(self, first: int, last: int) -> "Centres":
+        return Centres(self.means[first:last], self.level_costs[first:last])
+
 
 def centres_at(means: Floats, levels: Levels) -> Centres:
     centres = Centres(means, np.empty((len(means), len(levels.weights))))
@@ -46,16 +49,16 @@ def means_of_rows(table: Table, indices: Indices) -> Floats:
 
 
 def cluster_means(table: Table, labels: Codes, k: int) -> tuple[Floats, Floats]:
-    """The means (k, p + L) and the weights (k,) of clusters, none of them empty."""
+    """The means (k, p + L) and the weights (k,) of clusters. An empty one's are zero."""
     require_memory(
         24 * k * table.axes,
         f"the means of {k:,} clusters over {table.axes:,} numbers and levels",
         "ask for fewer clusters, or leave out the columns with the most levels.",
     )
     means, weights = np.zeros((k, table.axes)), np.zeros(k)
-    anchors = np.empty((k, table.width))
+    anchors = np.zeros((k, table.width))
     _sum_clusters(table.rows, labels, anchors, means, weights)
-    means /= weights[:, None]
+    means /= np.where(weights > 0, weights, 1.0)[:, None]
     means[:, : table.width] += anchors
     return means, weights
 

@@ -43,7 +43,9 @@ def content_keys(table: Table) -> Words:
     keys = np.empty(len(table), np.uint64)
     cells = _CELLS / np.maximum(table.ranges, 1e-300)
     run_ranges(
-        lambda start, stop, _: _hash_rows(table.rows, table.lows, cells, keys, start, stop),
+        lambda start, stop, _: _hash_rows(
+            table.rows, table.levels.salts, table.lows, cells, keys, start, stop
+        ),
         len(table),
         2 * len(table) * table.row_cost,
     )
@@ -74,13 +76,15 @@ def count_distinct(table: Table, enough: int) -> int:
 
 
 @kernel
-def _hash_rows(rows: Rows, lows: Floats, cells: Floats, keys: Words, start: int, stop: int) -> None:
+def _hash_rows(
+    rows: Rows, salts: Words, lows: Floats, cells: Floats, keys: Words, start: int, stop: int
+) -> None:
     numbers, codes = rows.numbers, rows.codes
     for row in range(start, stop):
         coarse = _START
         first, last = code_span(rows, row)
         for slot in range(first, last):
-            coarse = stir(coarse, np.uint64(item(codes, slot)))
+            coarse = stir(coarse, item(salts, item(codes, slot)))
         exact = coarse
         for axis in range(numbers.shape[1]):
             value = item(numbers, (row, axis))
@@ -105,6 +109,27 @@ def compare_rows(rows: Rows, one: int, other: int) -> float:
         if gap != 0.0:
             return gap
     return np.float64((last - first) - (other_last - other_first))
+
+
+@inlined
+def sort_rows(rows: Rows, first: int, last: int, order: Indices, spare: Indices) -> None:
+    """Overwrite `order` with these rows in the order of `compare_rows`, by a merge sort."""
+    count, run = last - first, 1
+    for at in range(count):
+        put(order, at, first + at)
+    while run < count:
+        for start in range(0, count, 2 * run):
+            middle, stop = smaller(start + run, count), smaller(start + 2 * run, count)
+            left, right = start, middle
+            for at in range(start, stop):
+                from_left = right == stop
+                if left < middle and right < stop:
+                    from_left = compare_rows(rows, item(order, left), item(order, right)) <= 0.0
+                put(spare, at, item(order, left if from_left else right))
+                left, right = left + from_left, right + (not from_left)
+        for at in range(count):
+            put(order, at, item(spare, at))
+        run *= 2
 
 
 @kernel

@@ -9,6 +9,7 @@ from polars_cluster.distances.content import distinct_rows
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.kd_tree import build_tree, fit_tree, group_nodes
 from polars_cluster.distances.nearest_point import Candidates, Nearest, find_nearest, leaf_size_for
+from polars_cluster.distances.pairs import all_pairs
 from polars_cluster.distances.points import Points, points_of, require_points_memory
 from polars_cluster.distances.space import SPAN, Space
 from polars_cluster.distances.table import Table
@@ -18,6 +19,9 @@ from polars_cluster.runtime.progress import Progress
 
 # With more numbers than this, Euclidean distance bounds another metric too loosely to pay.
 _WIDEST_BOUND = 12
+# So few queries are quicker to measure against every row than to build a tree for.
+FEW_QUERIES = 16
+_NEAR_TIE = 1e-9
 
 
 class Finder:
@@ -90,14 +94,32 @@ def nearest_rows(geometry: Geometry, table: Table, queries: Table, progress: Pro
 
 
 def equal_or_nearest_rows(
-    geometry: Geometry, table: Table, progress: Progress, queries: Table
+    geometry: Geometry, table: Table, queries: Table, progress: Progress
 ) -> Indices:
     """The same for a table of distinct rows, but an equal row beats any other at distance 0."""
+    candidates = np.arange(len(table))
+    if len(queries) <= FEW_QUERIES:
+        candidates = shortlist(geometry, table, queries, 1)
+        table = table.take(candidates)
     groups = distinct_rows(table.followed_by(queries)).groups
     rows = np.full(len(groups), -1)
     rows[groups[: len(table)]] = np.arange(len(table))
-    equal = rows[groups[len(table) :]]
-    return np.where(equal < 0, nearest_rows(geometry, table, queries, progress), equal)
+    found: Indices = rows[groups[len(table) :]]
+    if len(new := np.flatnonzero(found < 0)):
+        found[new] = nearest_rows(geometry, table, queries.take(new), progress)
+    return candidates[found]
+
+
+def shortlist(geometry: Geometry, table: Table, queries: Table, count: int) -> Indices:
+    """The rows that are among some query's nearest, with all that might tie."""
+    space = geometry.space(queries.followed_by(table))
+    rows, asked = (
+        replace(space, words=part) for part in np.split(space.words, [len(queries)])[::-1]
+    )
+    near = np.zeros(len(table), np.bool_)
+    for distances in all_pairs(asked, rows):
+        near |= distances <= np.partition(distances, count - 1)[count - 1] * (1 + _NEAR_TIE)
+    return np.flatnonzero(near)
 
 
 def _points_and_space(geometry: Geometry, table: Table) -> tuple[Points, float, Space | None]:

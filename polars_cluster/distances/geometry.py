@@ -1,7 +1,6 @@
 """A metric fitted to a table: the one way in which engines and results reach a formula."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,8 +8,10 @@ import numpy as np
 from polars_cluster.distances import formulas, packing, transforms
 from polars_cluster.distances.metrics import METRICS, Metric
 from polars_cluster.distances.reading import Axes
-from polars_cluster.distances.space import NO_MATRIX, Recipe, Space
+from polars_cluster.distances.space import Recipe, Space
+from polars_cluster.distances.stack import Stack
 from polars_cluster.distances.table import MISSING, Table
+from polars_cluster.distances.transforms import NOTHING_LEARNED, Learned
 from polars_cluster.runtime.arrays import Floats, Mask
 from polars_cluster.runtime.threads import run_ranges
 
@@ -20,21 +21,20 @@ class Geometry:
     """Its methods take any table of the fitted one's encoding, and work in that table's unit."""
 
     name: str
-    fitted: Table
     axes: Axes
+    unit: float
+    learned: Learned = NOTHING_LEARNED
     power: float = 2.0  # Minkowski's
     latitude: int = 0  # its place among the two numbers
-    matrix: Floats = field(default_factory=lambda: NO_MATRIX)  # of precomputed distances
     transformed: bool = False  # whether the tables that it is given are points already
 
     @classmethod
-    def of_matrix(cls, matrix: Floats, unit: float = 1.0) -> Self:
-        """The fitted table's one number is each row's place in the matrix."""
+    def of_matrix(cls, matrix: Floats, unit: float = 1.0) -> tuple[Self, Table]:
+        """With the table for it, whose one number is each row's place in the matrix."""
         places = Table.of_numbers(np.arange(len(matrix), dtype=np.float64)[:, None], unit=unit)
         nothing = np.empty(0)
-        return cls(
-            "precomputed", places, Axes(nothing, nothing, nothing, (), nothing), matrix=matrix
-        )
+        axes = Axes(nothing, nothing, nothing, (), nothing)
+        return cls("precomputed", axes, unit, Learned(matrix=matrix)), places
 
     @property
     def metric(self) -> Metric:
@@ -46,7 +46,16 @@ class Geometry:
 
     def points(self, table: Table) -> Table:
         """The rows where the metric is a function of Euclidean distance, or else as they are."""
-        return table if self.transformed or not self._transform else self._transform(table)
+        match None if self.transformed else self.name:
+            case "mahalanobis":
+                return transforms.linear(self.learned, 1.0, table)
+            case "oblique":
+                return transforms.linear(self.learned, self.unit, table)
+            case "cosine" | "correlation":
+                return transforms.directions(self.learned.levels, self.name == "correlation", table)
+            case "haversine":
+                return transforms.globe(self.latitude, table)
+        return table
 
     def on_points(self) -> Self:
         """The same metric, for tables that have been through `points`."""
@@ -78,9 +87,10 @@ class Geometry:
         return squares
 
     def in_true_units(self, distances: Floats) -> Floats:
-        """In place."""
-        for _ in range(self.metric.degree):
-            self.fitted.in_true_units(distances)
+        """Undo `unit`, in place. What float64 cannot hold becomes infinite."""
+        for _ in range(self.metric.degree * (self.unit != 1.0)):
+            with np.errstate(over="ignore"):
+                distances *= self.unit
         return distances
 
     def filled(self, table: Table) -> Table:
@@ -129,7 +139,7 @@ class Geometry:
                 )
             case "gower":
                 return packing.gower_space(table, axes)
-        recipe = Recipe(1, 1, 1, np.ones(1), np.empty(0), self.matrix)
+        recipe = Recipe(1, 1, 1, np.ones(1), np.empty(0), self.learned.matrix)
         return Space(table.rows.numbers, recipe, formulas.looked_up)
 
     def similarity_space(self, table: Table) -> Space:
@@ -140,32 +150,36 @@ class Geometry:
 
     def _known(self, table: Table) -> Mask:
         """The levels that count as flags, even if a part of the fitted rows holds none of them."""
-        return self.fitted.holders() + table.holders() > 0
-
-    @cached_property
-    def _transform(self) -> transforms.Transform | None:
-        match self.name:
-            case "mahalanobis":
-                return transforms.whitening(self.fitted)
-            case "oblique":
-                return transforms.slanting(self.fitted)
-            case "cosine" | "correlation":
-                levels = transforms.used_levels(self.fitted)
-                return partial(transforms.directions, levels, self.name == "correlation")
-            case "haversine":
-                return partial(transforms.globe, self.latitude)
-        return None
-
-    @cached_property
-    def _spelled_deviations(self) -> tuple[Mask, Floats]:
-        levels = transforms.used_levels(self.fitted)
-        return levels, transforms.standardised(self.fitted, levels)[0]
+        return self.learned.levels | (table.holders() > 0)
 
     def _exponential_space(self, table: Table) -> Space:
-        levels, deviations = self._spelled_deviations
+        levels, deviations, _ = self.learned
         terms = np.append(self.axes.weights, packing.level_terms(table, self.axes)[levels])
         words = transforms.spell_out(table, levels) / np.where(deviations > 0, deviations, np.inf)
         recipe = Recipe(
             len(terms), len(terms), len(terms), terms / (terms.sum() or 1.0), np.empty(0)
         )
         return Space(words, recipe, formulas.exponential)
+
+
+def learn(name: str, fitted: Stack) -> list[Learned]:
+    """Per group."""
+    # Thousands of groups should not be visited for nothing.
+    if METRICS[name].curve is not None and not METRICS[name].transforms:
+        return [NOTHING_LEARNED] * fitted.count
+    return [_learn(name, fitted[group]) for group in range(fitted.count)]
+
+
+def _learn(name: str, fitted: Table) -> Learned:
+    match name:
+        case "mahalanobis":
+            return transforms.whitening(fitted)
+        case "oblique":
+            return transforms.slanting(fitted)
+        case "cosine" | "correlation":
+            return Learned(transforms.used_levels(fitted))
+        case "exponential":
+            levels = transforms.used_levels(fitted)
+            return Learned(levels, transforms.standardised(fitted, levels)[0])
+    counts_levels = METRICS[name].flags or METRICS[name].reading.as_codes
+    return Learned(fitted.holders() > 0) if counts_levels else NOTHING_LEARNED

@@ -45,6 +45,7 @@ class Metric:
     triangle: bool = True  # whether it obeys the triangle inequality
     degree: int = 0  # the power of the table's unit in a distance
     curve: int | None = None  # how it follows from squared Euclidean distance after a transform
+    transforms: bool = False  # whether that transform changes anything
     flags: tuple[FlagWeights, FlagWeights] | None = None  # the similarity, as a ratio of sums
 
     @property
@@ -58,7 +59,7 @@ class Metric:
 
 _RAW = Reading(auto=None, zero_one="numbers", constants=True, origin=True)
 _AS_IS = Reading(auto=None, zero_one="flags", constants=True, gaps=True, as_codes=True)
-_ANGULAR = Metric(_RAW, weighable=False, triangle=False, curve=HALF_SQUARE)
+_ANGULAR = Metric(_RAW, weighable=False, triangle=False, curve=HALF_SQUARE, transforms=True)
 
 
 def _flags(above: FlagWeights, below: FlagWeights, *, triangle: bool = True) -> Metric:
@@ -73,8 +74,12 @@ METRICS: dict[str, Metric] = {
     "chebyshev": Metric(degree=1),
     "minkowski": Metric(degree=1),
     "canberra": Metric(_RAW),
-    "mahalanobis": Metric(Reading(auto=None, zero_one="numbers"), weighable=False, curve=ROOT),
-    "oblique": Metric(Reading(constants=True), weighable=False, degree=1, curve=ROOT),
+    "mahalanobis": Metric(
+        Reading(auto=None, zero_one="numbers"), weighable=False, curve=ROOT, transforms=True
+    ),
+    "oblique": Metric(
+        Reading(constants=True), weighable=False, degree=1, curve=ROOT, transforms=True
+    ),
     "cosine": _ANGULAR,
     "correlation": _ANGULAR,
     "tanimoto": Metric(_RAW, weighable=False, triangle=False),
@@ -82,7 +87,7 @@ METRICS: dict[str, Metric] = {
     "hamming": Metric(_AS_IS, scalable=False),
     "matching": Metric(_AS_IS, scalable=False),
     "gower": Metric(Reading("range", "flags", constants=True, gaps=True), triangle=False),
-    "haversine": Metric(_RAW, weighable=False, scalable=False, curve=ARC),
+    "haversine": Metric(_RAW, weighable=False, scalable=False, curve=ARC, transforms=True),
     "jaccard": _flags((1, 0, 0), (1, 1, 0)),
     "dice": _flags((2, 0, 0), (2, 1, 0), triangle=False),
     "rogers_tanimoto": _flags((1, 0, 1), (1, 2, 1)),

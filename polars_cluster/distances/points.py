@@ -62,7 +62,7 @@ def points_of(table: Table) -> Points:
 
 def _place_levels(table: Table) -> tuple[Indices, Floats, Mask]:
     """Per level: its dense axis or -1, a holder's coordinate, and whether it goes in the tails."""
-    weights, starts, leads = table.levels
+    weights, starts, leads, _ = table.levels
     holders = table.holders()
     worth = weights * holders * np.maximum(len(table) - holders, 0)
     values, twins = np.sqrt(weights), np.arange(len(weights))

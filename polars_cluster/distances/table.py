@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask, take_rows
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask, Words, take_rows
 from polars_cluster.runtime.compilation import inlined
 from polars_cluster.runtime.scalars import item, prefetch
 
@@ -34,6 +34,7 @@ class Levels(NamedTuple):
     weights: Floats  # (L,)
     starts: Indices  # (columns + 1,), where each column's levels begin
     leads: Mask  # (L,), of which a row holds exactly one per column; tags come on top
+    salts: Words  # (L,), a hash of each level's text, which other levels cannot change
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,13 @@ class Table:
 
     @classmethod
     def of_numbers(cls, numbers: Floats, weights: Floats = UNWEIGHTED, unit: float = 1.0) -> Self:
-        levels = Levels(np.empty(0), np.zeros(1, np.int64), np.empty(0, np.bool_))
+        levels = Levels(
+            np.empty(0), np.zeros(1, np.int64), np.empty(0, np.bool_), np.empty(0, np.uint64)
+        )
         rows = Rows(np.ascontiguousarray(numbers), np.empty(0, np.int32), 0, EVEN, weights)
-        lows = numbers.min(axis=0)
-        return cls(rows, levels, lows, numbers.max(axis=0) - lows, unit)
+        known = numbers if len(numbers) else np.zeros((1, numbers.shape[1]))
+        lows = known.min(axis=0)
+        return cls(rows, levels, lows, known.max(axis=0) - lows, unit)
 
     def __len__(self) -> int:
         return len(self.rows.numbers)
@@ -75,13 +79,6 @@ class Table:
 
     def row_weights(self) -> Floats:
         return self.rows.weights if len(self.rows.weights) else np.ones(len(self))
-
-    def in_true_units(self, distances: Floats) -> Floats:
-        """Undo `unit`, in place. What float64 cannot hold becomes infinite."""
-        if self.unit != 1.0:
-            with np.errstate(over="ignore"):
-                distances *= self.unit
-        return distances
 
     def code_owners(self) -> Indices:
         """The row of each code."""

@@ -4,13 +4,12 @@ Each is fitted on one table and applies to any other of the same encoding. They 
 levels are spelled out as numbers.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from polars_cluster.distances.content import distinct_rows
+from polars_cluster.distances.space import NO_MATRIX
 from polars_cluster.distances.table import Table
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Floats, Mask
@@ -19,11 +18,21 @@ from polars_cluster.runtime.memory import require_memory
 from polars_cluster.runtime.scalars import item
 from polars_cluster.runtime.threads import run_ranges
 
-Transform: TypeAlias = Callable[[Table], Table]
 # A direction with less than this share of the largest variance is rounding, not data.
 _SINGULAR = 1e-12
 _STEP = 16
 _GLIMPSE = 1000
+
+
+class Learned(NamedTuple):
+    """What a metric takes from the fitted rows. Most need none or only some of it."""
+
+    levels: Mask = np.empty(0, np.bool_)  # (L,), those that count
+    divisors: Floats = np.empty(0)  # one for each number and each level that counts
+    matrix: Floats = NO_MATRIX  # a linear map of those axes, or precomputed distances
+
+
+NOTHING_LEARNED = Learned()
 
 
 def used_levels(fitted: Table) -> Mask:
@@ -78,7 +87,7 @@ def _principal_axes(rows: Floats) -> tuple[Floats, Floats]:
     return values[kept], vectors[:, kept]
 
 
-def whitening(fitted: Table) -> Transform:
+def whitening(fitted: Table) -> Learned:
     """For Mahalanobis distance. Differences of fitted rows get that of the pseudo-inverse.
 
     Beside one far row, the others' spread would pass for rounding. So the directions that count
@@ -99,18 +108,19 @@ def whitening(fitted: Table) -> Transform:
     factor = np.linalg.qr((dense * np.sqrt(shares)[:, None]) @ span, mode="r")
     # A direction that float64 has lost to the far row is left out.
     inverse = np.linalg.pinv(factor, rcond=1e-15) * np.sqrt((count - 1) / count)
-    return partial(_linear, levels, sizes, span @ inverse, 1.0)
+    return Learned(levels, sizes, span @ inverse)
 
 
-def slanting(fitted: Table) -> Transform:
+def slanting(fitted: Table) -> Learned:
     """For the oblique distance."""
     levels = used_levels(fitted)
     values, vectors = _principal_axes(standardised(fitted, levels)[1])
     matrix = vectors * np.sqrt(values) / max(len(vectors), 1)
-    return partial(_linear, levels, np.ones(len(matrix)), matrix, fitted.unit)
+    return Learned(levels, np.ones(len(matrix)), matrix)
 
 
-def _linear(levels: Mask, divisors: Floats, matrix: Floats, unit: float, table: Table) -> Table:
+def linear(learned: Learned, unit: float, table: Table) -> Table:
+    levels, divisors, matrix = learned
     dense, out = spell_out(table, levels), np.empty((len(table), matrix.shape[1]))
     dense /= divisors
     matrix = np.ascontiguousarray(matrix)

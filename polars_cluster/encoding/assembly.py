@@ -1,20 +1,23 @@
 """Writing the values of fitted features into one contiguous table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from zlib import crc32
 
 import numpy as np
 
 from polars_cluster.distances.reading import Axes, Reading
-from polars_cluster.distances.table import EVEN, MISSING, Levels, Rows, Table
+from polars_cluster.distances.stack import Stack
+from polars_cluster.distances.table import EVEN, MISSING, UNWEIGHTED, Levels, Rows, Table
 from polars_cluster.encoding.features import Feature, LevelFeature, NumberFeature, Values
 from polars_cluster.encoding.levels import Coded
-from polars_cluster.encoding.scaling import Scaling
+from polars_cluster.encoding.scalings import Figures
 from polars_cluster.runtime import vectors as vec
-from polars_cluster.runtime.arrays import Codes, Floats, Indices, aligned_empty
-from polars_cluster.runtime.compilation import kernel
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, aligned_empty, starts_of
+from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.memory import require_memory
-from polars_cluster.runtime.scalars import floats_at, item, prefetch, smaller
+from polars_cluster.runtime.scalars import floats_at, item, larger, prefetch, smaller
 from polars_cluster.runtime.threads import map_items, run_ranges
 
 _FLOOR, _CEILING, _MEAN, _ANCHOR, _DIVISOR, _FACTOR = range(6)
@@ -29,63 +32,95 @@ class Layout:
     unless the reading asks for constants.
     """
 
-    def __init__(self, features: Sequence[Feature], total_weight: float, reading: Reading) -> None:
+    def __init__(
+        self,
+        features: Sequence[Feature],
+        reading: Reading,
+        groups: int,
+        *,
+        total_weight: float = 1.0,
+        unit: float | None = None,
+    ) -> None:
+        """Without a `unit`, it is chosen so that sums over rows of this weight stay finite."""
         placed = (f for f in features if f.varies or (reading.constants and f.weight))
         self.features = sorted(placed, key=lambda f: f.name)
-        # Each number of a row: its feature, its dimension there, and its scaling.
-        self.numbers: list[tuple[NumberFeature, int, Scaling]] = [
-            (feature, dimension, scaling)
+        self.level_features = [f for f in self.features if isinstance(f, LevelFeature)]
+        # Each number of a row: its feature, and its dimension there.
+        self.numbers = [
+            (feature, dimension)
             for feature in self.features
             if isinstance(feature, NumberFeature)
-            for dimension, scaling in enumerate(feature.scalings)
-            if scaling.varies or reading.constants
+            for dimension in (
+                range(feature.width) if reading.constants else feature.scalings.varying
+            )
         ]
-        self.level_features = [f for f in self.features if isinstance(f, LevelFeature)]
-        self._steps = np.array(
-            [
-                (s.floor, s.ceiling, s.moments.mean, s.anchor, s.divisor, math.sqrt(f.weight))
-                for f, _, s in self.numbers
-            ]
-        ).reshape(-1, 6)
-        if reading.origin:
-            self._steps[:, _ANCHOR] = [scaling.center for _, _, scaling in self.numbers]
-        ends = np.array([(s.moments.low, s.moments.high) for _, _, s in self.numbers])
-        ends = (ends.reshape(-1, 2).T - self._steps[:, _ANCHOR]) / self._steps[:, _DIVISOR]
-
-        weights = [feature.axis_weights() for feature in self.level_features]
-        sizes = np.frexp(abs(ends).max(axis=0))[1] + np.frexp(self._steps[:, _FACTOR])[1]
-        exponents = [*sizes.tolist(), *(math.frexp(f.weight)[1] // 2 for f in self.level_features)]
-        self.unit = _unit(max(exponents, default=0), total_weight * (len(exponents) + 1))
-        self._steps[:, _FACTOR] /= self.unit
-        self._lows, highs = np.ascontiguousarray(ends * self._steps[:, _FACTOR])
-        self._ranges = highs - self._lows
-        self.levels = Levels(
-            np.concatenate([np.empty(0), *weights]) / self.unit / self.unit,
-            np.cumsum([0, *map(len, weights)]),
-            np.concatenate([np.empty(0, np.bool_), *(f.axis_leads() for f in self.level_features)]),
+        arrays = [feature.scalings.array[:, dimension] for feature, dimension in self.numbers]
+        # Here each figure is (groups, numbers).
+        figures = Figures._make(
+            np.array(arrays).reshape(-1, len(Figures._fields), groups).transpose(1, 2, 0)
         )
-        means, anchors, divisors, factors = self._steps[:, _MEAN:].T
-        self.axes = Axes(
-            np.array([feature.weight for feature, _, _ in self.numbers]),
-            np.array([float(len(feature.scalings)) for feature, _, _ in self.numbers]),
-            (means - anchors) / divisors * factors,
+        weights = np.array([feature.weight for feature, _ in self.numbers])
+        anchors = figures.center if reading.origin else figures.anchor
+        ends = (np.array([figures.low, figures.high, figures.mean]) - anchors) / figures.divisor
+        factors = np.sqrt(weights)
+        if unit is None:
+            sizes = np.frexp(abs(ends[:2]).max(axis=(0, 1)))[1] + np.frexp(factors)[1]
+            exponents = [
+                *sizes.tolist(),
+                *(math.frexp(f.weight)[1] // 2 for f in self.level_features),
+            ]
+            unit = _unit(max(exponents, default=0), total_weight * (len(exponents) + 1))
+        self.unit, factors = unit, factors / unit
+        self._lows, highs, self._means = np.ascontiguousarray(ends * factors)
+        self._ranges = highs - self._lows
+
+        self._steps = steps = np.empty((groups, len(self.numbers), 6))
+        # A number that is constant in its group is held at that value, and adds no distance.
+        free = figures.varies | reading.constants
+        steps[..., _FLOOR] = np.where(free, figures.floor, figures.low)
+        steps[..., _CEILING] = np.where(free, figures.ceiling, figures.low)
+        steps[..., _MEAN] = np.inf if reading.gaps else figures.mean
+        steps[..., _ANCHOR], steps[..., _DIVISOR] = anchors, figures.divisor
+        steps[..., _FACTOR] = factors
+
+        level_weights = [feature.axis_weights() for feature in self.level_features]
+        self.levels = Levels(
+            np.concatenate([np.empty(0), *level_weights]) / unit / unit,
+            starts_of([len(each) for each in level_weights]),
+            np.concatenate([np.empty(0, np.bool_), *(f.axis_leads() for f in self.level_features)]),
+            np.array(
+                [crc32(str(key).encode()) for f in self.level_features for key in f.axes], np.uint64
+            ),
+        )
+        self._axes = Axes(
+            weights,
+            np.array([float(feature.width) for feature, _ in self.numbers]),
+            self._means[0],
             tuple(feature.level_kind for feature in self.level_features),
             np.array([feature.weight for feature in self.level_features]),
         )
-        if reading.gaps:
-            self._steps[:, _MEAN] = np.inf
 
-    def owners(self) -> list[str]:
-        """The feature behind each axis of a mean."""
-        counts = np.diff(self.levels.starts).tolist()
-        return [feature.name for feature, _, _ in self.numbers] + [
-            feature.name
-            for feature, count in zip(self.level_features, counts, strict=True)
-            for _ in range(count)
+    def axes(self, group: int) -> Axes:
+        return replace(self._axes, means=self._means[group])
+
+    def axis_keys(self) -> list[tuple[str, str | int]]:
+        """Per axis of a mean: its feature's name, and its dimension or level."""
+        return [(feature.name, dimension) for feature, dimension in self.numbers] + [
+            (feature.name, key) for feature in self.level_features for key in feature.axes
         ]
 
-    def assemble(self, values: dict[str, Values], count: int, weights: Floats) -> Table:
-        """A table of `count` rows from what each feature has read."""
+    def empty(self) -> Stack:
+        numbers, codes = np.empty((0, len(self.numbers))), np.empty(0, np.int32)
+        rows = Rows(numbers, codes, len(self.level_features), EVEN, UNWEIGHTED)
+        return self._stack(rows, np.zeros(len(self._steps) + 1, np.int64))
+
+    def _stack(self, rows: Rows, starts: Indices) -> Stack:
+        table = Table(rows, self.levels, self._lows[0], self._ranges[0], self.unit)
+        return Stack(table, starts, self._lows, self._ranges)
+
+    def assemble(self, values: Mapping[str, Values], starts: Indices, weights: Floats) -> Stack:
+        """The table of each group, from what each feature has read."""
+        count = int(starts[-1])
         coded = {name: read for name, read in values.items() if isinstance(read, Coded)}
         raw = {name: read for name, read in values.items() if not isinstance(read, Coded)}
         held = [coded[feature.name] for feature in self.level_features]
@@ -103,22 +138,24 @@ class Layout:
             )
         ]
         codes = (_ragged_codes if tag_count else _even_codes)(held, lookups, count)
-        rows = Rows(self._numbers(raw, count), *codes, weights)
-        return Table(rows, self.levels, self._lows, self._ranges, self.unit)
+        return self._stack(Rows(self._numbers(raw, starts), *codes, weights), starts)
 
-    def _numbers(self, raw: dict[str, Floats], count: int) -> Floats:
-        warping = any(scaling.warps for _, _, scaling in self.numbers)
-        columns = map_items(
-            lambda number: number[2].warp(raw[number[0].name][number[1]]),
-            self.numbers,
-            4 * count * warping,
-        )
+    def _numbers(self, raw: dict[str, Floats], starts: Indices) -> Floats:
+        count = int(starts[-1])
+        columns = [raw[feature.name][dimension] for feature, dimension in self.numbers]
+        warped = [place for place, (feature, _) in enumerate(self.numbers) if feature.warps]
+
+        def warp(place: int) -> None:
+            feature, dimension = self.numbers[place]
+            columns[place] = feature.warp(dimension, columns[place], starts)
+
+        map_items(warp, warped, 4 * count)
         addresses = np.array([column.ctypes.data for column in columns], np.int64)
         out = aligned_empty((count, len(columns)), np.float64)
 
         def fill(start: int, stop: int, worker: int) -> None:
             square = aligned_empty((_SIDE, _SIDE), np.float64)
-            _scale_into_rows(addresses, self._steps, square, out, start, stop)
+            _scale_groups(addresses, self._steps, starts, square, out, start, stop)
 
         if columns:
             run_ranges(fill, count, out.size)
@@ -150,7 +187,7 @@ def _ragged_codes(
         shifts = places + 1 - (np.cumsum(counts) - counts)
         out[np.arange(len(coded.tags)) + shifts[coded.tag_rows]] = axes[coded.tags]
         places = places + 1 + counts
-    return out, int(lengths.max()), starts
+    return out, int(lengths.max(initial=0)), starts
 
 
 def _unit(exponent: int, terms: float) -> float:
@@ -162,6 +199,21 @@ def _unit(exponent: int, terms: float) -> float:
 
 
 @kernel
+def _scale_groups(
+    addresses: Indices,
+    steps: Floats,
+    starts: Indices,
+    square: Floats,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    for group in range(steps.shape[0]):
+        first, last = larger(item(starts, group), start), smaller(item(starts, group + 1), stop)
+        _scale_into_rows(addresses, steps[group], square, out, first, last)
+
+
+@inlined
 def _scale_into_rows(
     addresses: Indices, steps: Floats, square: Floats, out: Floats, start: int, stop: int
 ) -> None:

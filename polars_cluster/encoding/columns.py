@@ -85,6 +85,23 @@ def is_label_pair(frame: pl.DataFrame, name: str) -> bool:
     return frame[name].dtype.is_integer() and frame[f"{name}_distance"].dtype.is_float()
 
 
+def check_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise ClusterTypeError(f"`name` is {describe(name)}, but it must be text")
+    return name
+
+
+def name_clash(column: str, *, renamable: bool = True) -> ClusterValueError:
+    return ClusterValueError(
+        f"the frame's column {column!r} clashes with an output column of that name",
+        "rename it, or pass another `name`." if renamable else "rename it.",
+    )
+
+
+def unused_name(taken: Collection[str]) -> str:
+    return "_" * (max(map(len, taken), default=0) + 1)
+
+
 def list_columns(
     frame: pl.DataFrame, options: EncodingOptions, reserved: Mapping[str, str]
 ) -> list[Column]:
@@ -138,8 +155,9 @@ def settings_by_column(options: EncodingOptions) -> dict[str, Mapping[str, Any]]
 
 def find_series(frame: pl.DataFrame, path: Path) -> pl.Series | None:
     """The column at `path`; a struct's field may also stand alone, as it does in `centers`."""
-    for top in (path[0], ".".join(path)):
-        for found, series in _leaves((top,), frame[top]) if top in frame else ():
+    for top in dict.fromkeys([path[0], ".".join(path)]):
+        whole = frame.get_column(top, default=None)
+        for found, series in () if whole is None else _leaves((top,), whole):
             if ".".join(found) == ".".join(path):
                 return series
     return None
@@ -148,9 +166,9 @@ def find_series(frame: pl.DataFrame, path: Path) -> pl.Series | None:
 def _leaves(path: Path, series: pl.Series) -> Iterator[tuple[Path, pl.Series]]:
     # Series methods read a name such as "*" or "^a$" as a pattern.
     series = series.alias("value")
-    if isinstance(series.dtype, pl.BaseExtension):
-        series = series.ext.storage()
-    if isinstance(series.dtype, pl.Struct) and series.dtype.fields:
+    if isinstance(dtype := series.dtype, pl.BaseExtension):
+        dtype = (series := series.ext.storage()).dtype
+    if isinstance(dtype, pl.Struct) and dtype.fields:
         for field in series.struct.unnest():
             yield from _leaves((*path, field.name), field)
     else:

@@ -1,8 +1,7 @@
 """Order statistics of a column, where a row of weight 2 counts as two rows."""
 
 import math
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +9,12 @@ from polars_cluster.distances.table import UNWEIGHTED
 from polars_cluster.runtime.arrays import Floats
 
 
-@dataclass(frozen=True)
-class Distribution:
+class Distribution(NamedTuple):
     values: Floats  # ascending, no NaN
     weights: Floats  # one per value, or UNWEIGHTED
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats) -> Self:
+    def of(cls, values: Floats, weights: Floats) -> "Distribution":
         if not len(weights):
             ordered = np.sort(values)
             return cls(ordered[: np.searchsorted(ordered, np.nan)], UNWEIGHTED)
@@ -30,7 +28,7 @@ class Distribution:
         return cls(values[order], weights / min(weights.mean(), 1.0))
 
     @property
-    def count(self) -> float:
+    def total(self) -> float:
         return float(self.weights.sum()) if len(self.weights) else len(self.values)
 
     def count_of(self, value: float) -> float:
@@ -39,7 +37,7 @@ class Distribution:
 
     def quantiles(self, *shares: float) -> list[float]:
         """With linear interpolation between rows."""
-        places = np.array(shares) * (self.count - 1)
+        places = np.array(shares) * (self.total - 1)
         below = np.floor(places)
         rows = np.stack([below, below + 1])
         if len(self.weights):
@@ -57,7 +55,7 @@ class Distribution:
 
     def extreme_share(self, mean: float, deviation: float) -> float:
         """The share of the variance held by the most extreme 1% of the rows, at least one."""
-        extremes = max(1, math.floor(self.count / 100))
+        extremes = max(1, math.floor(self.total / 100))
         values, weights = self.values, self.weights
         if not len(weights):
             values = np.concatenate([values[:extremes], values[-extremes:]])
@@ -65,12 +63,12 @@ class Distribution:
         squares = (values / deviation - mean / deviation) ** 2
         order = np.argsort(-squares, kind="stable")
         taken = np.diff(np.minimum(np.cumsum(weights[order]), extremes), prepend=0.0)
-        return float((squares[order] * taken).sum()) / self.count
+        return float((squares[order] * taken).sum()) / self.total
 
     def mid_ranks(self) -> tuple[Floats, Floats]:
         """The distinct values, and the mid-rank of each on [0, 1]."""
         firsts = np.flatnonzero(np.append(True, self.values[1:] != self.values[:-1]))
         weights = self.weights if len(self.weights) else np.ones(len(self.values))
         counts = np.add.reduceat(weights, firsts)
-        ranks = (np.cumsum(counts) - counts / 2 - 0.5) / (self.count - 1)
+        ranks = (np.cumsum(counts) - counts / 2 - 0.5) / (self.total - 1)
         return self.values[firsts], np.clip(ranks, 0.0, 1.0)

@@ -7,17 +7,21 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from polars_cluster.distances.geometry import Geometry
+from polars_cluster.distances.geometry import Geometry, learn
+from polars_cluster.distances.metrics import METRICS
 from polars_cluster.distances.reading import Reading
+from polars_cluster.distances.stack import Stack
 from polars_cluster.distances.table import UNWEIGHTED, Table
 from polars_cluster.encoding.assembly import Layout
-from polars_cluster.encoding.choice import Roles, assign_roles, choose_features
+from polars_cluster.encoding.choice import Earlier, Roles, assign_roles, choose_features
 from polars_cluster.encoding.columns import Column, find_series
 from polars_cluster.encoding.features import Feature
+from polars_cluster.encoding.fitted import Encoding, Placed, positions_of
+from polars_cluster.encoding.groups import UNGROUPED, Groups
 from polars_cluster.encoding.metric_input import check_coordinates, check_flags, coordinate_names
 from polars_cluster.encoding.options import EncodingOptions
 from polars_cluster.encoding.precomputed import read_matrix
-from polars_cluster.exceptions import ClusterValueError
+from polars_cluster.exceptions import ClusterValueError, TooFewRowsError
 from polars_cluster.runtime.arrays import Indices
 
 
@@ -33,69 +37,95 @@ class Treatment:
 
 @dataclass(frozen=True)
 class Encoded:
-    """A frame's rows in three groups: fitted, weightless, and skipped (in neither table)."""
+    """A frame's rows in three sets: fitted, weightless, and skipped (in neither table)."""
 
     frame: pl.DataFrame
     ids: list[str]
+    groups: Groups
     treatments: list[Treatment]
-    layout: Layout
-    table: Table  # the rows that shape the fit
-    fitted_rows: Indices | None  # their places in the frame; None if they are all of it
-    weightless: Table | None  # rows of weight 0, which are only labelled
-    weightless_rows: Indices
-    geometry: Geometry
+    encoding: Encoding
+    # The rows that shape the fit; then, if there are any, those of weight 0, which are labelled.
+    placed: list[Placed]
 
     @property
-    def features(self) -> list[Feature]:
-        return [treatment.feature for treatment in self.treatments if treatment.feature]
+    def grouped(self) -> bool:
+        return self.groups.numbers is not None
 
-    def placed_tables(self) -> list[tuple[Table, Indices | None]]:
-        """Each table with the places of its rows in the frame."""
-        extra = [(self.weightless, self.weightless_rows)] if self.weightless else []
-        return [(self.table, self.fitted_rows), *extra]
+    @property
+    def carried(self) -> list[str]:
+        """The input columns that each frame with a row per input row begins with."""
+        return list(dict.fromkeys([*self.groups.keys.names, *self.ids]))
+
+    @property
+    def features(self) -> Sequence[Feature]:
+        return self.encoding.features
+
+    @property
+    def layout(self) -> Layout:
+        return self.encoding.layout
 
     @cached_property
-    def points(self) -> list[Table]:
+    def geometry(self) -> Geometry:
+        """The first group's. Its unit, and how distances follow from squares, hold for all."""
+        return self.encoding.geometry()
+
+    @property
+    def stack(self) -> Stack:
+        return self.placed[0].stack
+
+    @property
+    def table(self) -> Table:
+        return self.stack.table
+
+    @property
+    def fitted_rows(self) -> Indices | None:
+        return self.placed[0].rows
+
+    @cached_property
+    def points(self) -> list[Stack]:
         """The placed tables, through `geometry.points`."""
-        return [self.geometry.points(table) for table, _ in self.placed_tables()]
+        return [self.encoding.points(stack) for stack, _ in self.placed]
 
     @cached_property
     def table_positions(self) -> pl.Series:
-        """Per input row: its position in the placed tables joined end to end; null if skipped."""
-        fitted = np.arange(len(self.table)) if self.fitted_rows is None else self.fitted_rows
-        rows = np.concatenate([fitted, self.weightless_rows])
-        positions = np.full(self.frame.height, -1)
-        positions[rows] = np.arange(len(rows))
-        return pl.Series(positions).cast(pl.UInt32, strict=False)
+        return positions_of(self.placed, self.frame.height)
 
     def require_distinct_rows(self, k: int, distinct: int) -> None:
         if k > distinct:
-            dropped = "" if self.fitted_rows is None else ", without those skipped or of weight 0"
+            dropped = (
+                ""
+                if len(self.table) == self.frame.height
+                else ", without those skipped or of weight 0"
+            )
             rows = (
                 "is only 1 distinct row"
                 if distinct == 1
                 else f"are only {distinct:,} distinct rows"
             )
-            raise ClusterValueError(
+            raise TooFewRowsError(
                 f"`k` is {k:,}, but there {rows} in the encoded features{dropped}",
                 "lower `k`, or add columns that tell the rows apart.",
             )
 
-    def encode_alike(self, frame: pl.DataFrame, argument: str) -> Table:
-        """The rows of another frame, given as `argument`, in the fitted encoding."""
-        values = {}
+    def encode_alike(self, frame: pl.DataFrame, argument: str) -> Stack:
+        """The rows of another frame, given as `argument`, in the encoding of each group."""
+        count, values = self.stack.count, {}
+        rows = np.tile(np.arange(frame.height), count)
         for feature in self.layout.features:
             if (series := find_series(frame, feature.path)) is None:
                 raise ClusterValueError(
                     f"`{argument}` lacks the column {feature.name!r}",
                     "give it every column that is clustered on, in the original units.",
                 )
-            values[feature.name] = feature.read(series)
-        return self.layout.assemble(values, frame.height, UNWEIGHTED)
+            values[feature.name] = feature.read(series.gather(rows))
+        return self.layout.assemble(values, np.arange(count + 1) * frame.height, UNWEIGHTED)
 
 
 def encode_frame(
-    frame: pl.DataFrame, options: EncodingOptions, replaced: Sequence[str] = ()
+    frame: pl.DataFrame,
+    options: EncodingOptions,
+    replaced: Sequence[str] = (),
+    earlier: Earlier | None = None,
 ) -> Encoded:
     """Choose, fit and encode the features. `replaced` columns will be overwritten by output."""
     roles = assign_roles(frame, options, replaced)
@@ -105,23 +135,27 @@ def encode_frame(
         # The mean of coordinates is a place where the row was not.
         options = replace(options, nulls="exclude")
     coordinates = coordinate_names(frame, roles.columns, options)
-    choice = choose_features(frame, roles, options)
-    fits, rest = choice.fits, choice.weightless_rows
+    choice = choose_features(frame, roles, options, earlier)
+    fits, groups, (weights, starts, *_) = choice.fits, choice.groups, choice.sample
 
     features = [fit.feature for fit in fits.values()]
-    layout = Layout(features, choice.count * float(choice.weights.max(initial=1)), options.reading)
-    values = {name: fit.values for name, fit in fits.items()}
-    table = layout.assemble(values, choice.count, choice.weights)
-    weightless = None
-    if len(rest):
-        weightless = layout.assemble(choice.weightless_values, len(rest), UNWEIGHTED)
+    total_weight = starts[-1] * float(weights.max(initial=1))
+    layout = Layout(features, options.reading, groups.count, total_weight=total_weight)
+    stack = layout.assemble({name: fit.values for name, fit in fits.items()}, starts, weights)
+    placed = [Placed(stack, choice.fitted.rows)]
+    if choice.weightless_values:
+        rows, starts = choice.weightless
+        placed.append(Placed(layout.assemble(choice.weightless_values, starts, UNWEIGHTED), rows))
+
     latitude = int(coordinates != sorted(coordinates))
-    geometry = Geometry(options.metric, table, layout.axes, float(options.p or 2), latitude)
-    for each in filter(None, (table, weightless)):
-        if geometry.metric.flags:
-            check_flags(each, layout, options.metric)
+    for each, _ in placed:
+        if METRICS[options.metric].flags:
+            check_flags(each.table, layout, options.metric)
         if coordinates:
-            check_coordinates(each, layout, coordinates)
+            check_coordinates(each.table, layout, latitude)
+    metric = options.metric, float(options.p or 2), latitude, learn(options.metric, stack)
+    keys = groups.keys.take(np.arange(groups.count)).plain()
+    encoding = Encoding(features, layout, keys, options.nulls, *metric)
 
     treatments = [
         Treatment(column, choice.nulls[column.name], fits[column.name].feature, None)
@@ -129,18 +163,24 @@ def encode_frame(
         else Treatment(column, column.series.null_count(), None, str(choice.outcomes[column.name]))
         for column in roles.columns
     ]
-    placed = table, choice.fitted_rows, weightless, rest
-    return Encoded(frame.clone(), roles.ids, treatments, layout, *placed, geometry)
+    return Encoded(frame.clone(), roles.ids, groups, treatments, encoding, placed)
 
 
 def _encode_matrix(frame: pl.DataFrame, roles: Roles) -> Encoded:
-    ids, weights, columns = roles
+    ids, group_by, weights, columns = roles
+    if group_by:
+        raise ClusterValueError(
+            "`metric` is 'precomputed', which cannot go with `group_by`",
+            "cluster each group's own matrix.",
+        )
     matrix, unit = read_matrix([column for column in columns if not column.set_aside], frame.height)
-    geometry, rest = Geometry.of_matrix(matrix, unit), np.flatnonzero(weights == 0)
-    rows = np.flatnonzero(weights) if len(weights) else np.arange(frame.height)
-    table = geometry.fitted.take(rows, weights[weights > 0])
-    weightless = geometry.fitted.take(rest) if len(rest) else None
-    placed = table, rows if weightless else None, weightless
+    geometry, places = Geometry.of_matrix(matrix, unit)
+    placed = [Placed(Stack.of(places), None)]
+    if len(weights):
+        rows, rest = np.flatnonzero(weights), np.flatnonzero(weights == 0)
+        placed = [Placed(Stack.of(places.take(rows, weights[rows])), rows)]
+        placed += [Placed(Stack.of(places.take(rest)), rest)] if len(rest) else []
     treatments = [Treatment(c, 0, None, c.set_aside or "precomputed distances") for c in columns]
-    layout = Layout([], 1.0, Reading())
-    return Encoded(frame.clone(), ids, treatments, layout, *placed, rest, geometry)
+    layout = Layout([], Reading(), 1, unit=unit)
+    encoding = Encoding([], layout, UNGROUPED, "error", geometry.name, 2.0, 0, [geometry.learned])
+    return Encoded(frame.clone(), ids, Groups.of(frame, []), treatments, encoding, placed)

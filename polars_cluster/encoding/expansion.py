@@ -16,10 +16,10 @@ from polars_cluster.runtime.memory import require_memory
 
 
 def expand(encoded: Encoded) -> pl.DataFrame:
-    """The id columns, then a Float64 column per number and per level, in input order."""
+    """The group and id columns, then a Float64 column per number and per level, in input order."""
     height = encoded.frame.height
     width = sum(
-        len(feature.scalings) if isinstance(feature, NumberFeature) else len(feature.levels) + 1
+        feature.width if isinstance(feature, NumberFeature) else len(feature.levels) + 1
         for feature in encoded.features
     )
     require_memory(
@@ -27,9 +27,7 @@ def expand(encoded: Encoded) -> pl.DataFrame:
         f"an encoded frame of {height:,} rows and {width:,} columns",
         "encode fewer rows, or leave out the columns with the most levels.",
     )
-    places = {
-        (f.name, dimension): at for at, (f, dimension, _) in enumerate(encoded.layout.numbers)
-    }
+    places = {key: place for place, key in enumerate(encoded.layout.axis_keys())}
     skipped = encoded.table_positions.is_null().to_numpy()
 
     columns: list[tuple[str, Floats]] = []
@@ -39,28 +37,29 @@ def expand(encoded: Encoded) -> pl.DataFrame:
             columns += _number_columns(encoded, feature, places)
         elif feature:
             columns += _level_columns(feature, feature.read(treatment.column.series), ~skipped)
-    names = Counter([*encoded.ids, *(name for name, _ in columns)])
+    names = Counter([*encoded.carried, *(name for name, _ in columns)])
     if twice := [name for name, count in names.items() if count > 1]:
         raise ClusterValueError(
             f"two encoded columns would both be named {twice[0]!r}", "rename one of their sources."
         )
     for _, values in columns:
         values[skipped] = np.nan
-    ids = {name: encoded.frame[name] for name in encoded.ids}
+    ids = {name: encoded.frame[name] for name in encoded.carried}
     return pl.DataFrame(ids | {name: pl.Series(v, nan_to_null=True) for name, v in columns})
 
 
 def _number_columns(
-    encoded: Encoded, feature: NumberFeature, places: dict[tuple[str, int], int]
+    encoded: Encoded, feature: NumberFeature, places: dict[tuple[str, str | int], int]
 ) -> list[tuple[str, Floats]]:
-    columns = []
-    for dimension, scaling in enumerate(feature.scalings):
-        offset = (scaling.anchor - scaling.center) / scaling.divisor * math.sqrt(feature.weight)
-        values = np.full(encoded.frame.height, offset)
-        if (place := places.get((feature.name, dimension))) is not None:
-            for table, rows in encoded.placed_tables():
-                scaled = table.rows.numbers[:, place] * table.unit
-                values[slice(None) if rows is None else rows] += scaled
+    figures, columns = feature.scalings.figures, []
+    offsets = (figures.anchor - figures.center) / figures.divisor * math.sqrt(feature.weight)
+    for dimension in range(feature.width):
+        values, place = np.zeros(encoded.frame.height), places.get((feature.name, dimension))
+        for stack, rows in encoded.placed:
+            scaled = 0.0 if place is None else stack.table.rows.numbers[:, place] * stack.table.unit
+            values[slice(None) if rows is None else rows] = (
+                offsets[dimension].repeat(stack.sizes) + scaled
+            )
         suffix = f"[{dimension}]" if feature.kind == "embedding" else ""
         columns.append((feature.name + suffix, values))
     return columns

@@ -1,8 +1,10 @@
 """Reading one column, deciding its kind, and fitting its feature."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,17 +13,21 @@ from polars_cluster.encoding import levels, suspects
 from polars_cluster.encoding.arrow import NULL
 from polars_cluster.encoding.columns import Column
 from polars_cluster.encoding.distribution import Distribution
+from polars_cluster.encoding.families import family_of
 from polars_cluster.encoding.features import (
     Feature,
     LevelFeature,
+    NominalKind,
     NumberFeature,
+    NumberKind,
     Values,
     positions_in,
     refuse_infinities,
     require_positive,
+    straighten,
 )
 from polars_cluster.encoding.levels import FLAG_TEXTS, UNSEEN, Coded
-from polars_cluster.encoding.moments import Moments, moments_of
+from polars_cluster.encoding.moments import Moments, extent_of, moments_by_group
 from polars_cluster.encoding.numbers import (
     axis_of,
     element_dtype,
@@ -30,9 +36,12 @@ from polars_cluster.encoding.numbers import (
     read_embedding,
     read_numbers,
 )
-from polars_cluster.encoding.scaling import Interpolation, Scaling, fit_scaling
+from polars_cluster.encoding.options import Scale
+from polars_cluster.encoding.rows import count_incomplete
+from polars_cluster.encoding.scaling import fit_scaling
+from polars_cluster.encoding.scalings import Scalings
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
-from polars_cluster.runtime.arrays import Floats
+from polars_cluster.runtime.arrays import Floats, Indices, spans_of
 from polars_cluster.runtime.memory import require_memory
 
 
@@ -43,9 +52,21 @@ class Fitted:
     nulls: int  # rows with any part missing
 
 
-def fit_column(column: Column, weights: Floats) -> Fitted | str:
+class Sample(NamedTuple):
+    """How the rows of the columns count, and what an earlier model has already settled."""
+
+    weights: Floats
+    starts: Indices  # of the groups
+    earlier: Mapping[str, Feature] = MappingProxyType({})
+    # Per group, the earlier one whose scalings it keeps, or UNKNOWN.
+    places: Indices = np.empty(0, np.int64)
+
+
+def fit_column(column: Column, sample: Sample) -> Fitted | str:
     """The column's feature, or why it is left out."""
-    fitted = _fit(column, weights)
+    if column.name in sample.earlier:
+        return _fit_again(sample.earlier[column.name], column, sample)
+    fitted = _fit(column, sample)
     if not isinstance(fitted, str) and not column.named and fitted.nulls == len(column.series):
         values = fitted.values
         if isinstance(values, Coded) or np.isnan(values).all():
@@ -53,19 +74,19 @@ def fit_column(column: Column, weights: Floats) -> Fitted | str:
     return fitted
 
 
-def _fit(column: Column, weights: Floats) -> Fitted | str:
+def _fit(column: Column, sample: Sample) -> Fitted | str:
     dtype, kind = column.series.dtype, column.kind
     if (inner := element_dtype(dtype)) is not None:
         if levels.is_text(inner) and len(getattr(dtype, "shape", ())) < 2:
             return _fit_tags(column)
         if axis_of(inner) == "number":
-            return _fit_embedding(column, weights)
+            return _fit_embedding(column, sample)
     if dtype.is_nested() or dtype.is_object() or (dtype == pl.Binary and kind != "nominal"):
         return _meaningless(column, f"dtype {dtype} has no meaning as a feature")
     if kind == "nominal" and dtype != pl.Boolean:
         return _level_feature(column, "nominal", levels.read_levels(column.series))
     if not isinstance(kind, str | None) or (kind == "ordinal" and dtype == pl.Enum):
-        return _fit_ordered_levels(column, weights)
+        return _fit_ordered_levels(column, sample)
     as_number = kind in ("numeric", "ordinal") or (
         not kind and column.reading.zero_one == "numbers"
     )
@@ -75,7 +96,13 @@ def _fit(column: Column, weights: Floats) -> Fitted | str:
         return _fit_text(column)
     if axis_of(dtype) in ("date", "datetime") and not column.named:
         return "a date; name it in `columns` to use it"
-    return _fit_numbers(column, weights)
+    return _fit_numbers(column, sample)
+
+
+def _common(column: Column, origin: int) -> tuple[Any, Any, str, Any, int]:
+    """The fields that every feature has."""
+    declared = column.kind if isinstance(column.kind, str | None) else "ordinal"
+    return column.path, column.weight, family_of(column.series.dtype), declared, origin
 
 
 def _meaningless(column: Column, reason: str) -> str:
@@ -135,15 +162,13 @@ def _fit_tags(column: Column) -> Fitted | str:
 
 
 def _flag(column: Column, coded: Coded, cutoff: float | None = None, origin: int = 0) -> Fitted:
-    kind: Literal["asymmetric", "binary"] = (
-        "asymmetric" if column.kind == "asymmetric" else "binary"
-    )
+    kind: NominalKind = "asymmetric" if column.kind == "asymmetric" else "binary"
     return _level_feature(column, kind, coded, is_flag=True, cutoff=cutoff, origin=origin)
 
 
 def _level_feature(
     column: Column,
-    kind: Literal["nominal", "binary", "asymmetric", "tags"],
+    kind: NominalKind,
     coded: Coded,
     *,
     is_flag: bool = False,
@@ -154,13 +179,12 @@ def _level_feature(
     some_lack_a_tag = len(coded.tags) < len(coded.codes) * len(coded.texts) and kind == "tags"
     distinct = some_lack_a_tag or bool((coded.codes != coded.codes[0]).any())
     texts = FLAG_TEXTS if is_flag else tuple(sorted(coded.texts))
-    feature = LevelFeature(
-        column.path, column.weight, kind, texts, is_flag, cutoff, origin, distinct
-    )
+    feature = LevelFeature(*_common(column, origin), kind, texts, is_flag, cutoff, distinct)
     return Fitted(feature, coded, nulls)
 
 
-def _fit_ordered_levels(column: Column, weights: Floats) -> Fitted:
+def order_of(column: Column) -> tuple[str, ...]:
+    """The levels that `kinds` lists, or those of an ordinal Enum."""
     dtype = column.series.dtype
     if isinstance(dtype, pl.Enum) and column.kind == "ordinal":
         order = dtype.categories.to_list()
@@ -171,20 +195,21 @@ def _fit_ordered_levels(column: Column, weights: Floats) -> Fitted:
             f"`kinds` lists the levels of column {column.name!r} as {column.kind!r}",
             "list each level once, and all of one type.",
         )
-    positions = positions_in(tuple(order), column.series, column.name)
-    moments = moments_of(positions, weights)
-    scaling = _scale(column, positions, moments, weights, 0)
-    feature = NumberFeature(
-        column.path, column.weight, "ordinal", "number", 0, tuple(order), (scaling,)
-    )
-    return Fitted(feature, positions[None], moments.missing)
+    return tuple(order)
 
 
-def _fit_numbers(column: Column, weights: Floats) -> Fitted | str:
+def _fit_ordered_levels(column: Column, sample: Sample) -> Fitted:
+    order = order_of(column)
+    positions = positions_in(order, column.series, column.name)[None]
+    return _number_feature(column, sample, "ordinal", positions, order=order)
+
+
+def _fit_numbers(column: Column, sample: Sample) -> Fitted | str:
     axis = axis_of(column.series.dtype) or "number"
     origin = origin_of(column.series)
     values = read_numbers(column.series, origin)
-    moments = moments_of(values, weights)
+    by_group = moments_by_group(values, sample.weights, sample.starts)
+    moments = extent_of(by_group)
     judged = not column.named and axis == "number"
     if judged and suspects.is_key(column.path[-1], column.series) and suspects.is_whole(values):
         return suspects.KEY
@@ -198,20 +223,13 @@ def _fit_numbers(column: Column, weights: Floats) -> Fitted | str:
     zero_or_one = axis == "number" and not origin and ends <= {0, 1} and suspects.is_whole(values)
     as_flag = column.scale == "auto" or column.reading.zero_one == "flags"
     if column.kind in ("binary", "asymmetric") or (zero_or_one and not column.kind and as_flag):
-        cutoff = None if zero_or_one else _median_cutoff(values, moments, weights)
+        cutoff = None if zero_or_one else _median_cutoff(values, moments, sample.weights)
         return _flag(column, levels.flags_of(values, cutoff), cutoff, origin)
 
-    if column.kind == "ordinal" and moments.low < moments.high:
-        knots = np.unique(values[~np.isnan(values)])
-        ordering = Interpolation(knots, np.arange(len(knots), dtype=np.float64))
-        positions = ordering(values)
-        scaling = _scale(column, positions, moments_of(positions, weights), weights, 0)
-        scaling = replace(scaling, warps=(ordering, *scaling.warps))
-    else:
-        scaling = _scale(column, values, moments, weights, origin)
-    kind: Literal["ordinal", "numeric"] = "ordinal" if column.kind == "ordinal" else "numeric"
-    feature = NumberFeature(column.path, column.weight, kind, axis, origin, None, (scaling,))
-    return Fitted(feature, values[None], moments.missing)
+    ordinal = column.kind == "ordinal"
+    knots = np.unique(values[~np.isnan(values)]) if ordinal and moments.low < moments.high else None
+    kind: NumberKind = "ordinal" if ordinal else "numeric"
+    return _number_feature(column, sample, kind, values[None], origin, knots=knots, known=by_group)
 
 
 def _median_cutoff(values: Floats, moments: Moments, weights: Floats) -> float:
@@ -222,7 +240,7 @@ def _median_cutoff(values: Floats, moments: Moments, weights: Floats) -> float:
     return median if median < moments.high else float(values[values < median].max())
 
 
-def _fit_embedding(column: Column, weights: Floats) -> Fitted | str:
+def _fit_embedding(column: Column, sample: Sample) -> Fitted | str:
     if column.kind not in (None, "numeric"):
         raise _wrong_kind(column, "a vector of numbers is always an embedding.")
     lengths = list_lengths(column.series) or [1]
@@ -235,36 +253,80 @@ def _fit_embedding(column: Column, weights: Floats) -> Fitted | str:
         "cluster a sample of the rows, or reduce the dimensions.",
     )
     values = read_embedding(column.series, lengths[0])
-    moments = [moments_of(dimension, weights) for dimension in values]
-    if any(each.low == -math.inf or each.high == math.inf for each in moments):
-        refuse_infinities(column.name, values)
+    return _number_feature(column, sample, "embedding", values)
+
+
+def _number_feature(
+    column: Column,
+    sample: Sample,
+    kind: NumberKind,
+    values: Floats,
+    origin: int = 0,
+    *,
+    order: tuple[str, ...] | None = None,
+    knots: Floats | None = None,
+    known: list[Moments] | None = None,
+) -> Fitted:
+    """`values` are (dimensions, n). Their moments by group may be `known`."""
+    weights, starts = sample.weights, sample.starts
     # Bending single dimensions would distort the space, so "auto" is the plain z-score.
-    column = replace(column, scale="zscore" if column.scale == "auto" else column.scale)
-    scalings = [_scale(column, *pair, weights, 0) for pair in zip(values, moments, strict=True)]
-    if isinstance(column.scale, str):
-        common = math.hypot(*(scaling.divisor for scaling in scalings if scaling.varies))
-        scalings = [replace(scaling, divisor=common or 1.0) for scaling in scalings]
-    feature = NumberFeature(
-        column.path, column.weight, "embedding", "number", 0, None, tuple(scalings)
-    )
-    incomplete = any(each.missing for each in moments) and np.isnan(values).any(axis=0)
-    return Fitted(feature, values, int(np.count_nonzero(incomplete)))
+    plain = kind == "embedding" and column.scale == "auto"
+    scale: Scale = "zscore" if plain else column.scale
+    straight, zero = values, origin
+    if knots is not None:
+        straight, zero, known = straighten(values, knots, None, origin), 0, None
+    if scale == "log":
+        require_positive(column.name, straight, zero)
+        refuse_infinities(column.name, values)
+        straight, zero, known = straighten(straight, None, scale, zero), 0, None
+        scale = column.reading.auto
+
+    spans, dimensions, missing = spans_of(starts), [], 0.0
+    for dimension in straight:
+        moments = known or moments_by_group(dimension, weights, starts)
+        extent = extent_of(moments)
+        if extent.low == -math.inf or extent.high == math.inf:
+            refuse_infinities(column.name, values)
+        missing += extent.missing
+        dimensions.append(
+            [
+                fit_scaling(scale, dimension[span], each, weights[span], float(zero))
+                for span, each in zip(spans, moments, strict=True)
+            ]
+        )
+    scalings = Scalings.of(dimensions)
+    _refuse_overflow(column, scalings)
+    if kind == "embedding" and isinstance(column.scale, str):
+        figures = scalings.figures
+        common = np.hypot.reduce(figures.divisor * figures.varies, axis=0)
+        figures.divisor[:] = np.where(common > 0, common, 1.0)
+    feature = NumberFeature(*_common(column, origin), kind, order, knots, column.scale, scalings)
+    return Fitted(feature, values, count_incomplete(values) if missing else 0)
 
 
-def _scale(
-    column: Column, values: Floats, moments: Moments, weights: Floats, origin: int
-) -> Scaling:
-    if column.scale == "log":
-        require_positive(column.name, values, origin)
-    if moments.missing == len(values):
-        return Scaling("none", Moments(len(values), 0.0, 0.0, mean=0.0), 0.0, 1.0)
-    scaling = fit_scaling(
-        column.scale, values, moments, weights, float(origin), column.reading.auto
-    )
-    size = max(-scaling.moments.low, scaling.moments.high)
-    if not (0 < scaling.divisor < math.inf and size / scaling.divisor < math.inf):
+def _refuse_overflow(column: Column, scalings: Scalings) -> None:
+    low, high, divisor = scalings.figures.low, scalings.figures.high, scalings.figures.divisor
+    with np.errstate(all="ignore"):
+        finite = (np.isfinite(np.maximum(-low, high) / divisor) & np.isfinite(divisor)).all()
+    if not finite:
         raise ClusterValueError(
             f"column {column.name!r} overflows float64 under `scale` {column.scale!r}",
             "use 'zscore' for it.",
         )
-    return scaling
+
+
+def _fit_again(feature: Feature, column: Column, sample: Sample) -> Fitted:
+    """The earlier feature, with any new levels, and with scalings for any new groups."""
+    if column.series.null_count() < len(column.series):
+        feature.check_dtype(column.series.dtype)
+    if isinstance(feature, LevelFeature):
+        coded = feature.read(column.series)
+        feature = replace(feature, levels=tuple(sorted({*feature.levels, *coded.texts})))
+        return Fitted(feature, coded, count_incomplete(coded))
+    values, column = feature.read(column.series), replace(column, scale=feature.scale)
+    fresh = _number_feature(
+        column, sample, feature.kind, values, feature.origin, knots=feature.knots
+    )
+    assert isinstance(fresh.feature, NumberFeature)
+    scalings = fresh.feature.scalings.taking_from(feature.scalings, sample.places)
+    return replace(fresh, feature=replace(feature, scalings=scalings))

@@ -11,13 +11,27 @@ from polars_cluster.encoding.columns import Column, resolve_names
 from polars_cluster.encoding.options import EncodingOptions
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.messages import counted
+from polars_cluster.runtime.arrays import Floats, Mask
 
 _COORDINATES = "pass columns=[latitude, longitude]: two columns of degrees, in that order."
+_DEGREES = 90, 360
+
+
+def are_flags(table: Table) -> Mask:
+    """(n, p)."""
+    numbers = table.rows.numbers
+    flags: Mask = (numbers == 0) | (numbers * table.unit == 1) | (numbers == MISSING)
+    return flags
+
+
+def are_degrees(table: Table, latitude: int) -> Mask:
+    """(n, 2), given the latitude's place."""
+    limits: Floats = np.roll(_DEGREES, latitude)[: table.width] / table.unit
+    return np.abs(table.rows.numbers) <= limits
 
 
 def check_flags(table: Table, layout: Layout, metric: str) -> None:
-    numbers = table.rows.numbers
-    flags = ((numbers == 0) | (numbers * table.unit == 1) | (numbers == MISSING)).all(axis=0)
+    flags = are_flags(table).all(axis=0)
     if not flags.all():
         feature = layout.numbers[int(flags.argmin())][0]
         name, splittable = feature.name, feature.kind != "embedding"
@@ -54,12 +68,12 @@ def coordinate_names(
     return names
 
 
-def check_coordinates(table: Table, layout: Layout, names: Sequence[str]) -> None:
-    for (feature, _, _), values in zip(layout.numbers, table.rows.numbers.T, strict=True):
-        role, limit = ("latitude", 90) if feature.name == names[0] else ("longitude", 360)
-        if count := np.count_nonzero(np.abs(values) > limit / table.unit):
+def check_coordinates(table: Table, layout: Layout, latitude: int) -> None:
+    for place, count in enumerate((~are_degrees(table, latitude)).sum(axis=0)):
+        if count:
+            role = "latitude" if place == latitude else "longitude"
             raise ClusterValueError(
-                f"column {feature.name!r} is taken as the {role}, "
-                f"but holds {counted(count, 'value')} beyond {limit} degrees",
+                f"column {layout.numbers[place][0].name!r} is taken as the {role}, but holds "
+                f"{counted(count, 'value')} beyond {_DEGREES[place != latitude]} degrees",
                 _COORDINATES,
             )

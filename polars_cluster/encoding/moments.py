@@ -5,20 +5,21 @@ Each term is split on two fixed grids, coarse enough that adding the parts never
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from polars_cluster.runtime import vectors as vec
-from polars_cluster.runtime.arrays import Floats, read_only
+from polars_cluster.runtime.arrays import Floats, Indices, read_only
 from polars_cluster.runtime.compilation import inlined, kernel
-from polars_cluster.runtime.scalars import as_index, prefetch
+from polars_cluster.runtime.scalars import as_index, item, larger, prefetch, put, smaller
 
 _LANES = 8
 
 
 class Moments(NamedTuple):
-    missing: int
+    missing: float
     low: float
     high: float
     weight: float = 0.0  # of the rows that have a value
@@ -29,34 +30,49 @@ class Moments(NamedTuple):
 
 def moments_of(values: Floats, weights: Floats) -> Moments:
     """Of the values that are not NaN. `weights` is empty, or has one per value."""
-    values, weights = read_only(values), read_only(weights)
-    missing, low, high = _extent(values)
-    if not -math.inf < low < high < math.inf:
-        return Moments(missing, low, high, mean=low)
-    # Powers of two bring every term within 1 without rounding.
-    zoom = _shrinker(high / 2 - low / 2) / 2
-    lighten = _shrinker(float(weights.max())) if len(weights) else 1.0
-    grid = 2.0 ** (len(values).bit_length() + 1)
-    middle = low / 2 + high / 2
-    weight, first, _, _ = _power_sums(values, weights, lighten, middle, zoom, grid)
-    if not weight:
-        return Moments(missing, low, high, mean=low)
-    rough = middle + first / weight / zoom
-    _, first, second, fourth = _power_sums(values, weights, lighten, rough, zoom, grid)
-    variance = max(second / weight - (first / weight) ** 2, 0.0)
-    return Moments(
-        missing,
-        low,
-        high,
-        weight / lighten,
-        rough + first / weight / zoom,
-        math.sqrt(variance) / zoom,
-        fourth / weight / variance / variance if variance else math.inf,
-    )
+    return moments_by_group(values, weights, np.array([0, len(values)]))[0]
 
 
+def moments_by_group(values: Floats, weights: Floats, starts: Indices) -> list[Moments]:
+    out = np.empty((len(starts) - 1, len(Moments._fields)))
+    _measure(read_only(values), read_only(weights), starts, out)
+    return list(map(Moments._make, out.tolist()))
+
+
+def extent_of(groups: Sequence[Moments]) -> Moments:
+    """The count of missing values and the two ends, over all groups."""
+    missing, lows, highs, *_ = zip(*groups, strict=True)
+    return Moments(sum(missing), min(lows), max(highs))
+
+
+@kernel
+def _measure(column: Floats, all_weights: Floats, starts: Indices, out: Floats) -> None:
+    for group in range(out.shape[0]):
+        first, last = item(starts, group), item(starts, group + 1)
+        values, weights = column[first:last], all_weights[first:last]
+        missing, low, high = _extent(values)
+        weight, mean, deviation, kurtosis = 0.0, low, 0.0, 0.0
+        if -math.inf < low < high < math.inf:
+            # Powers of two bring every term within 1 without rounding.
+            zoom = _shrinker(high / 2 - low / 2) / 2
+            lighten = _shrinker(_extent(weights)[2]) if weights.shape[0] else 1.0
+            grid, about = 2 / _shrinker(np.float64(last - first)), low / 2 + high / 2
+            # The first pass finds a rough mean, and the second measures from it.
+            for _ in range(2):
+                mass, ones, twos, fours = _power_sums(values, weights, lighten, about, zoom, grid)
+                if mass:
+                    about = mean = about + ones / mass / zoom
+                    variance = larger(twos / mass - (ones / mass) * (ones / mass), 0.0)
+                    weight, deviation = mass / lighten, math.sqrt(variance) / zoom
+                    kurtosis = fours / mass / variance / variance if variance else math.inf
+        figures = np.float64(missing), low, high, weight, mean, deviation, kurtosis
+        for place in range(len(figures)):
+            put(out, (group, place), figures[place])
+
+
+@inlined
 def _shrinker(size: float) -> float:
-    return math.ldexp(1.0, min(-math.frexp(size)[1], 1000))
+    return math.ldexp(1.0, smaller(-as_index(math.frexp(size)[1]), 1000))
 
 
 @inlined
@@ -69,7 +85,7 @@ def _next_values(values: Floats, at: int) -> Any:
     return vec.select(vec.first_lanes(left, _LANES), lanes, np.nan)
 
 
-@kernel
+@inlined
 def _extent(values: Floats) -> tuple[int, float, float]:
     low, high = vec.splat(np.inf, _LANES), vec.splat(-np.inf, _LANES)
     present = vec.splat(0.0, _LANES)
@@ -88,7 +104,7 @@ def _add_exactly(term: Any, grid: float, coarse: Any, fine: Any) -> tuple[Any, A
     return coarse + part, fine + (((term - part) + rounder) - rounder)
 
 
-@kernel
+@inlined
 def _power_sums(
     values: Floats, weights: Floats, lighten: float, about: float, zoom: float, grid: float
 ) -> tuple[float, float, float, float]:

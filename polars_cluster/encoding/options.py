@@ -23,6 +23,8 @@ ScaleName: TypeAlias = Literal[
 ]
 Scale: TypeAlias = ScaleName | float | None
 NullPolicy: TypeAlias = Literal["impute", "exclude", "error"]
+# The rows that stay in the table.
+Keeps: TypeAlias = Literal["complete", "any value", "all"]
 
 _LEVEL_TYPES = (str, Real, Decimal, date, time, timedelta)
 
@@ -38,11 +40,16 @@ class EncodingOptions:
     nulls: NullPolicy
     metric: str = "euclidean"  # a key of METRICS; each method checks that it can honour it
     p: float | None = None
+    group_by: Columns | None = None
     blank_rows: bool = False  # whether a row with no value at all stays in the table
 
     @property
     def reading(self) -> Reading:
         return METRICS[self.metric].reading
+
+    @property
+    def keeps(self) -> Keeps:
+        return "complete" if self.nulls == "exclude" else "all" if self.blank_rows else "any value"
 
     def __post_init__(self) -> None:
         check_choice("`nulls`", self.nulls, get_args(NullPolicy))

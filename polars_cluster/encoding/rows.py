@@ -11,7 +11,7 @@ from polars_cluster.encoding.columns import require_column
 from polars_cluster.encoding.features import Values
 from polars_cluster.encoding.levels import Coded
 from polars_cluster.encoding.numbers import read_numbers
-from polars_cluster.encoding.options import EncodingOptions
+from polars_cluster.encoding.options import Keeps
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
 from polars_cluster.messages import counted
 from polars_cluster.runtime.arrays import Floats, Mask
@@ -45,7 +45,13 @@ def read_weights(frame: pl.DataFrame, name: str | None) -> Floats:
 
 
 def count_incomplete(values: Values) -> int:
-    return int(np.count_nonzero(_missing(values).any(axis=0)))
+    return int(np.count_nonzero(incomplete(values)))
+
+
+def incomplete(values: Values) -> Mask:
+    """The rows with any part missing."""
+    missing = _missing(values)
+    return np.asarray(missing[0] if len(missing) == 1 else missing.any(axis=0))
 
 
 def refuse_nulls(nulls: Mapping[str, int]) -> None:
@@ -56,16 +62,14 @@ def refuse_nulls(nulls: Mapping[str, int]) -> None:
         )
 
 
-def kept_rows(
-    values: Mapping[str, Values], nulls: Mapping[str, int], options: EncodingOptions
-) -> Mask | None:
+def kept_rows(values: Mapping[str, Values], nulls: Mapping[str, int], keeps: Keeps) -> Mask | None:
     """The rows that get a label; None if all do. `nulls` counts each feature's incomplete rows."""
     gappy = [values[name] for name, count in nulls.items() if count]
-    exclude = options.nulls == "exclude"
-    if not gappy or (not exclude and (options.blank_rows or len(gappy) < len(values))):
+    exclude = keeps == "complete"
+    if not gappy or (not exclude and (keeps == "all" or len(gappy) < len(values))):
         return None
     if exclude:
-        skipped = np.any([_missing(each).any(axis=0) for each in gappy], axis=0)
+        skipped = np.any([incomplete(each) for each in gappy], axis=0)
     else:
         skipped = np.all([_missing(each).all(axis=0) for each in gappy], axis=0)
     kept: Mask = ~skipped

@@ -1,8 +1,7 @@
 """Fitting each `scale` to a column of numbers."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,25 +17,7 @@ _OUTLIER_LIMIT = 6.0
 _RANK_STEPS = 10_000
 
 
-@dataclass(frozen=True)
-class Curve:
-    """`function((x - shift) / size)`."""
-
-    function: Literal["log", "asinh"]
-    shift: float
-    size: float = 1.0
-
-    def __call__(self, values: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            shifted = values - self.shift
-            shifted /= self.size
-        np.clip(shifted, -1e308, 1e308, out=shifted)
-        bent: Floats = (np.log if self.function == "log" else np.arcsinh)(shifted, out=shifted)
-        return bent
-
-
-@dataclass(frozen=True)
-class Interpolation:
+class Interpolation(NamedTuple):
     knots: Floats
     targets: Floats
 
@@ -44,61 +25,45 @@ class Interpolation:
         return np.where(np.isnan(values), np.nan, np.interp(values, self.knots, self.targets))
 
 
-@dataclass(frozen=True)
-class Scaling:
-    """A value is warped, held within `floor` and `ceiling`, then centred and divided."""
+class Scaling(NamedTuple):
+    """A value is bent or ranked, held within `floor` and `ceiling`, then centred and divided."""
 
     name: str
-    moments: Moments  # of the warped and held values; a missing one takes their mean
+    moments: Moments  # of the bent and held values; a missing one takes their mean
     center: float
     divisor: float
-    warps: tuple[Curve | Interpolation, ...] = ()
     floor: float = -math.inf
     ceiling: float = math.inf
+    shift: float = 0.0
+    size: float = 0.0  # unless zero, a value is bent to asinh((x - shift) / size)
+    ranking: Interpolation | None = None
 
-    @property
-    def varies(self) -> bool:
-        return self.moments.low < self.moments.high
 
-    @property
-    def anchor(self) -> float:
-        """What the table subtracts in place of the center, which distances do not depend on.
-
-        Subtracting a mean that an outlier has dragged far off would blur the other rows. This
-        removes a large offset only where the subtraction is exact.
-        """
-        low, high = self.moments.low, self.moments.high
-        if low > 0 and high / 2 <= low:
-            return low
-        return high if high < 0 and low / 2 >= high else 0.0
-
-    def warp(self, values: Floats) -> Floats:
-        for warp in self.warps:
-            values = warp(values)
-        return values
+def bend(values: Floats, shift: float | Floats, size: float | Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        shifted = values - shift
+        shifted /= size
+    np.minimum(np.maximum(shifted, -1e308, out=shifted), 1e308, out=shifted)
+    bent: Floats = np.arcsinh(shifted, out=shifted)
+    return bent
 
 
 def fit_scaling(
-    scale: Scale, values: Floats, moments: Moments, weights: Floats, origin: float, after_log: Scale
+    scale: Scale, values: Floats, moments: Moments, weights: Floats, origin: float
 ) -> Scaling:
     """`values` lie `origin` below the column's own; `moments` describes them."""
     low, high = moments.low, moments.high
-    if scale == "log":
-        logarithm = Curve("log", -origin)
-        logs = logarithm(values)
-        after = fit_scaling(after_log, logs, moments_of(logs, weights), weights, 0.0, None)
-        return replace(after, name=f"log, {after.name}", warps=(logarithm, *after.warps))
+    if low > high:
+        return Scaling("none", Moments(len(values), 0.0, 0.0, mean=0.0), 0.0, 1.0)
     if scale is None:
         return Scaling("none", moments, -origin, 1.0)
     if not isinstance(scale, str):
         return Scaling(f"x / {float(scale):g}", moments, -origin, float(scale))
-    if not low < high:
+    if low == high:
         return Scaling("none", moments, low, 1.0)
     match scale:
         case "auto":
             return _auto(values, moments, weights, origin)
-        case "zscore":
-            return _zscore(moments)
         case "meanabs":
             gaps = moments_of(np.abs(values / 2 - moments.mean / 2), weights)
             return Scaling(scale, moments, moments.mean, 2 * gaps.mean or high - low)
@@ -113,7 +78,8 @@ def fit_scaling(
             return Scaling(scale, moments, -origin, max(abs(low + origin), abs(high + origin)))
         case "rank":
             ranking = _ranking(Distribution.of(values, weights))
-            return Scaling(scale, moments_of(ranking(values), weights), 0.0, 1.0, (ranking,))
+            return Scaling(scale, moments_of(ranking(values), weights), 0.0, 1.0, ranking=ranking)
+    return _zscore(moments)
 
 
 def _zscore(moments: Moments) -> Scaling:
@@ -145,26 +111,28 @@ def _is_dominated(distribution: Distribution, moments: Moments) -> bool:
 
 def _auto(values: Floats, moments: Moments, weights: Floats, origin: float) -> Scaling:
     """The z-score, refined where the most extreme rows would decide the result."""
-    if not _might_be_dominated(moments):
+    few = not len(weights) and moments.weight < _LEAST_ROWS
+    if few or not _might_be_dominated(moments):
         return _zscore(moments)
     column = Distribution.of(values, weights)
-    if column.count < _LEAST_ROWS or not _is_dominated(column, moments):
+    if column.total < _LEAST_ROWS or not _is_dominated(column, moments):
         return _zscore(moments)
 
-    curve = Curve("asinh", -origin, replace(column, values=column.values + origin).median_size())
-    bent = replace(column, values=curve(column.values))
+    size = column._replace(values=column.values + origin).median_size()
+    bent = column._replace(values=bend(column.values, -origin, size))
     bent_moments = moments_of(bent.values, bent.weights)
     if not _is_dominated(bent, bent_moments):
-        return replace(_zscore(bent_moments), name="asinh, zscore", warps=(curve,))
+        return _zscore(bent_moments)._replace(name="asinh, zscore", shift=-origin, size=size)
 
     lower, median, upper = column.quantiles(0.01, 0.5, 0.99)
-    if column.count_of(median) >= 0.9 * column.count or lower == upper:
-        half_gaps = replace(column, values=column.values / 2 - median / 2)
-        curve = Curve("asinh", median, min(2 * half_gaps.median_size(), 1e308))
-        rare = moments_of(curve(column.values), column.weights)
-        return Scaling("asinh, range", rare, 0.0, (rare.high - rare.low) / math.sqrt(2), (curve,))
+    if column.count_of(median) >= 0.9 * column.total or lower == upper:
+        half_gaps = column._replace(values=column.values / 2 - median / 2)
+        size = min(2 * half_gaps.median_size(), 1e308)
+        rare = moments_of(bend(column.values, median, size), column.weights)
+        divisor = (rare.high - rare.low) / math.sqrt(2)
+        return Scaling("asinh, range", rare, 0.0, divisor, shift=median, size=size)
 
     core = _zscore(moments_of(np.clip(column.values, lower, upper), column.weights))
     floor, ceiling = (core.center + sign * _OUTLIER_LIMIT * core.divisor for sign in (-1, 1))
     held = moments_of(np.clip(column.values, floor, ceiling), column.weights)
-    return replace(core, name="clipped zscore", moments=held, floor=floor, ceiling=ceiling)
+    return core._replace(name="clipped zscore", moments=held, floor=floor, ceiling=ceiling)

@@ -12,10 +12,10 @@ import polars as pl
 from polars_cluster.encoding import suspects
 from polars_cluster.encoding.columns import Column, is_label_pair, settings_by_column
 from polars_cluster.encoding.features import LevelFeature
-from polars_cluster.encoding.fitting import Fitted, fit_column
+from polars_cluster.encoding.fitting import Fitted, Sample, fit_column
 from polars_cluster.encoding.options import EncodingOptions
 from polars_cluster.exceptions import ClusterValueError, ClusterWarning
-from polars_cluster.runtime.arrays import Floats, Indices
+from polars_cluster.runtime.arrays import Indices
 from polars_cluster.runtime.threads import map_items
 
 EARLIER_LABELS = "the labels of an earlier run"
@@ -24,13 +24,14 @@ EARLIER_LABELS = "the labels of an earlier run"
 Outcomes = dict[str, Fitted | str]
 
 
-def fit_columns(columns: Sequence[Column], rows: Indices | None, weights: Floats) -> Outcomes:
-    """Fit on these rows of the frame, or on all; `weights` are the whole frame's."""
-    if rows is not None:
-        columns = [replace(column, series=column.series.gather(rows)) for column in columns]
-        weights = weights[rows] if len(weights) else weights
-    cost = 2 * len(columns[0].series) if columns else 0
-    fits = map_items(lambda column: fit_column(column, weights), columns, cost)
+def fit_columns(columns: Sequence[Column], rows: Indices | None, sample: Sample) -> Outcomes:
+    """Fit on these rows of the frame, or on all."""
+
+    def fit(column: Column) -> Fitted | str:
+        picked = column if rows is None else replace(column, series=column.series.gather(rows))
+        return fit_column(picked, sample)
+
+    fits = map_items(fit, columns, 2 * sample.starts[-1])
     return {column.name: fit for column, fit in zip(columns, fits, strict=True)}
 
 
@@ -39,7 +40,7 @@ def only_fitted(outcomes: Outcomes) -> dict[str, Fitted]:
 
 
 def select_features(
-    frame: pl.DataFrame, columns: Sequence[Column], rows: Indices | None, weights: Floats
+    frame: pl.DataFrame, columns: Sequence[Column], rows: Indices | None, sample: Sample
 ) -> Outcomes:
     outcomes: Outcomes = {column.name: column.set_aside for column in columns if column.set_aside}
     names = set(frame.columns)
@@ -48,7 +49,7 @@ def select_features(
     for column in columns:
         if column.name in pairs and not column.named:
             outcomes.setdefault(column.name, EARLIER_LABELS)
-    outcomes |= fit_columns([c for c in columns if c.name not in outcomes], rows, weights)
+    outcomes |= fit_columns([c for c in columns if c.name not in outcomes], rows, sample)
     fits = only_fitted(outcomes)
     numbering = {
         column.name: suspects.ROW_NUMBERS

@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from polars_cluster.distances.table import UNWEIGHTED
 from polars_cluster.encoding.columns import Column, find_series, list_columns, resolve_names
 from polars_cluster.encoding.encoder import Encoded, encode_frame
+from polars_cluster.encoding.families import family_of
+from polars_cluster.encoding.fitting import Sample
 from polars_cluster.encoding.levels import is_text
 from polars_cluster.encoding.metric_input import coordinate_names
-from polars_cluster.encoding.numbers import axis_of, element_dtype
 from polars_cluster.encoding.options import EncodingOptions
 from polars_cluster.encoding.selection import (
     check_selection,
@@ -43,7 +45,8 @@ def encode_together(frame: pl.DataFrame, other: pl.DataFrame, options: EncodingO
         )
         for column in columns
     ]
-    outcomes = select_features(frame, trial, None, UNWEIGHTED)
+    one_group = np.array([0, max(frame.height, other.height)])
+    outcomes = select_features(frame, trial, None, Sample(UNWEIGHTED, one_group))
     check_selection(columns, outcomes, options)
     used = [column for column in columns if column.name in only_fitted(outcomes)]
     joined = pl.DataFrame({column.name: _join(column, theirs[column.name]) for column in used})
@@ -78,12 +81,6 @@ def _with_order(column: Column, theirs: pl.Series | None) -> Column:
     return column
 
 
-def _family(dtype: pl.DataType) -> object:
-    if (inner := element_dtype(dtype)) is not None:
-        return "list", _family(inner)
-    return "text" if is_text(dtype) else axis_of(dtype) or dtype
-
-
 def _join(column: Column, theirs: pl.Series | None) -> pl.Series:
     if theirs is None:
         raise ClusterValueError(
@@ -98,7 +95,7 @@ def _join(column: Column, theirs: pl.Series | None) -> pl.Series:
     )
     if ours.dtype != theirs.dtype:
         blank = [part.null_count() == len(part) or part.dtype == pl.List(pl.Null) for part in parts]
-        if not any(blank) and _family(ours.dtype) != _family(theirs.dtype):
+        if not any(blank) and family_of(ours.dtype) != family_of(theirs.dtype):
             raise mismatch
     unit: TimeUnit = (
         "ns" if "ns" in {getattr(part.dtype, "time_unit", None) for part in parts} else "us"
@@ -121,6 +118,6 @@ def _plain(series: pl.Series, unit: TimeUnit) -> pl.Series:
     if isinstance(series.dtype, pl.Datetime | pl.Duration):
         # Polars would join on the coarser unit.
         return series.dt.cast_time_unit(unit)
-    if _family(series.dtype) == ("list", "text"):
+    if family_of(series.dtype) == "list of text":
         return series.cast(pl.List(pl.String))
     return series.cast(pl.String) if is_text(series.dtype) else series

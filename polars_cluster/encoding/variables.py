@@ -48,15 +48,16 @@ def read_variables(
         np.array([places[name] for name in names]),
         list(blocks.values()),
         list(codes.values()),
-        chosen.weights if len(chosen.weights) else np.ones(chosen.count),
+        chosen.sample.weights if len(chosen.sample.weights) else np.ones(chosen.fitted.starts[-1]),
     )
 
 
 def _numbers(feature: NumberFeature, values: Floats, zero_matters: bool) -> Floats:
-    if not zero_matters and not any(scaling.warps for scaling in feature.scalings):
+    if not zero_matters and not feature.warps:
         return values
-    pairs = zip(feature.scalings, values, strict=True)
-    return np.stack([scaling.warp(each) - scaling.center * zero_matters for scaling, each in pairs])
+    starts, centers = np.array([0, values.shape[1]]), feature.scalings.figures.center
+    warped = [feature.warp(dimension, each, starts) for dimension, each in enumerate(values)]
+    return np.stack(warped) - centers * zero_matters
 
 
 def _tags(name: str, coded: Coded) -> Floats:

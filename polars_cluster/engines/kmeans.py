@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from polars_cluster.distances.centres import means_of_rows, squared_distances_to_own
+from polars_cluster.distances.centres import cluster_means, means_of_rows, squared_distances_to_own
 from polars_cluster.distances.content import content_keys
+from polars_cluster.distances.stack import Stack
 from polars_cluster.distances.table import Table
 from polars_cluster.distances.tiles import Tiles, tile_rows, viewpoint_of
+from polars_cluster.engines import hartigan
 from polars_cluster.engines.breathing import breathe, settle
 from polars_cluster.engines.lloyd import Partition, lloyd, lloyd_memory
 from polars_cluster.engines.sampling import sample_rows, thin
@@ -17,11 +19,20 @@ from polars_cluster.runtime.memory import require_memory
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.threads import map_items
 
-_LEAST_SAMPLE = 4096
+LEAST_SAMPLE = 4096
 _SAMPLE_PER_CENTRE = 128
 _SEEDING_PER_CENTRE = 32
 # With more centres, the luck of a start averages out, and one search does as well as two.
 _FEW_CENTRES = 24
+
+
+def require_kmeans_memory(table: Table, k: int, centres: int) -> None:
+    """For a fit with `k` clusters, or for so many centres in all groups."""
+    require_memory(
+        lloyd_memory(table, min(k, centres)) + 32 * centres * table.axes,
+        f"k-means with {centres:,} centres of {table.axes:,} numbers and levels",
+        "lower `k`, or leave out the columns with the most levels.",
+    )
 
 
 def fit_kmeans(
@@ -35,11 +46,6 @@ def fit_kmeans(
     progress: Progress,
 ) -> Partition:
     """The table has at least `k` distinct rows. With `init`, there is no search."""
-    require_memory(
-        lloyd_memory(table, k),
-        f"k-means with {k:,} centres of {table.axes:,} numbers and levels",
-        "lower `k`, or leave out the columns with the most levels.",
-    )
     tiles = tile_rows(table, viewpoint_of(table))
 
     def refine(rows: Table, tiles: Tiles, means: Floats) -> Partition:
@@ -51,11 +57,13 @@ def fit_kmeans(
 
     progress.stage("k-means: searching")
     rng = np.random.default_rng(seed)
-    keys, size = content_keys(table), max(_LEAST_SAMPLE, _SAMPLE_PER_CENTRE * k)
+    keys, size = content_keys(table), max(LEAST_SAMPLE, _SAMPLE_PER_CENTRE * k)
     sample, complete = sample_rows(table, keys, size, rng.random())
     sample_tiles = tile_rows(sample, tiles.viewpoint)
     if len(sample) <= k:
         means = means_of_rows(sample, np.arange(k) % len(sample))
+    elif init is None and complete and len(sample) <= hartigan.most_rows(sample, k):
+        means = _search_short(sample, k, seed)
     elif init == "random":
         means = random_seeds(sample, k, rng)
     else:
@@ -74,13 +82,19 @@ def fit_kmeans(
     return replace(fit, labels=_assign(table, tiles, fit.centres.means).labels)
 
 
+def _search_short(sample: Table, k: int, seed: int) -> Floats:
+    labels = np.empty(len(sample), np.int32)
+    hartigan.search_groups(Stack.of(sample), np.zeros(1, np.int64), k, seed, labels, Progress())
+    return cluster_means(sample, labels, k)[0]
+
+
 def _assign(table: Table, tiles: Tiles, means: Floats) -> Partition:
     return lloyd(table, tiles, means, max_iter=0, tol=0.0)
 
 
 def _seed(sample: Table, k: int, rng: np.random.Generator) -> Floats:
     """Seeding costs as much as many steps, so it looks at part of a large sample."""
-    size = max(_LEAST_SAMPLE // 4, _SEEDING_PER_CENTRE * k)
+    size = max(LEAST_SAMPLE // 4, _SEEDING_PER_CENTRE * k)
     factors = thin(np.ones(len(sample)), size, rng.random())
     kept = np.flatnonzero(factors)
     return greedy_seeds(sample.take(kept, sample.row_weights()[kept]), k, rng)

@@ -1,25 +1,19 @@
 """Each row's nearest rows. Equal rows are searched for once, and come in the order given."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from polars_cluster.distances.content import distinct_rows
-from polars_cluster.distances.finder import Finder
+from polars_cluster.distances.finder import FEW_QUERIES, Finder, shortlist
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.nearest_point import Nearest
-from polars_cluster.distances.pairs import all_pairs
 from polars_cluster.distances.table import Table
 from polars_cluster.runtime.arrays import Codes, Floats, Indices
 from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.scalars import item, larger, prefetch, put
 from polars_cluster.runtime.threads import run_ranges
-
-# So few queries are quicker to measure against every row than to build a tree for.
-_FEW_QUERIES = 16
-_NEAR_TIE = 1e-9
 
 
 class Neighbours(NamedTuple):
@@ -40,23 +34,11 @@ def neighbours(
     """With no queries, each row's among the other rows. There must be `count` of those."""
     table, queries = geometry.points(table), queries and geometry.points(queries)
     geometry = geometry.on_points()
-    if queries is None or len(queries) > _FEW_QUERIES:
+    if queries is None or len(queries) > FEW_QUERIES:
         return _search(geometry, table, queries, count, progress)
-    rows = _shortlist(geometry, table, queries, count)
+    rows = shortlist(geometry, table, queries, count)
     found = _search(geometry, table.take(rows), queries, count, progress)
     return found._replace(rows=rows.astype(np.int32)[found.rows])
-
-
-def _shortlist(geometry: Geometry, table: Table, queries: Table, count: int) -> Indices:
-    """The rows that are among some query's nearest, with all that might tie."""
-    space = geometry.space(queries.followed_by(table))
-    rows, asked = (
-        replace(space, words=part) for part in np.split(space.words, [len(queries)])[::-1]
-    )
-    near = np.zeros(len(table), np.bool_)
-    for distances in all_pairs(asked, rows):
-        near |= distances <= np.partition(distances, count - 1)[count - 1] * (1 + _NEAR_TIE)
-    return np.flatnonzero(near)
 
 
 def _search(

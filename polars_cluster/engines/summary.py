@@ -5,22 +5,19 @@ row with a null would stand in for all that agree on the rest. Where the metric 
 algorithm then improves them on the sample. Every row goes to its nearest centre.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from polars_cluster.distances.centres import cluster_means, means_of_rows
 from polars_cluster.distances.content import content_keys, count_distinct, distinct_rows
-from polars_cluster.distances.finder import equal_or_nearest_rows, nearest_rows
 from polars_cluster.distances.geometry import Geometry
-from polars_cluster.distances.nearest_centre import nearest_centres
 from polars_cluster.distances.pairs import all_pairs
 from polars_cluster.distances.table import Table
 from polars_cluster.distances.tiles import tile_rows, viewpoint_of
 from polars_cluster.engines.breathing import settle
 from polars_cluster.engines.lloyd import lloyd, lloyd_memory
+from polars_cluster.engines.rules import Locator, MeanLeaves, RowLeaves
 from polars_cluster.engines.sampling import sample_rows
 from polars_cluster.engines.seeding import draw
 from polars_cluster.runtime.arrays import Floats, Indices, sum_by
@@ -30,8 +27,6 @@ from polars_cluster.runtime.progress import Progress
 _SEEDING_PER_CENTRE = 12
 _SAMPLE_PER_CENTRE = 48
 _LEAST_SAMPLE = 8192
-# Rows that are assigned at once, which bounds the memory of the search.
-_BLOCK_ROWS = 2**20
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class Summary:
     centres: Table  # with the weight of their rows
     labels: Indices  # (n,), each row's centre
     spreads: Floats  # each centre's sum of squares, where the metric has those
-    assign: Callable[[Table], Indices]  # gives the centres of further rows
+    leaves: Locator  # finds the centres of further rows
     exact: bool  # whether the centres are simply the distinct rows
 
 
@@ -50,8 +45,8 @@ def summarise(
     if count_distinct(table, size + 1) <= size:
         distinct = distinct_rows(table)
         centres = distinct.collapse(table)
-        assign = partial(equal_or_nearest_rows, geometry, centres, progress)
-        return Summary(centres, distinct.groups, np.zeros(len(centres)), assign, exact=True)
+        leaves = RowLeaves(centres.rows, stand_ins=False)
+        return Summary(centres, distinct.groups, np.zeros(len(centres)), leaves, exact=True)
     if geometry.has_points:
         require_memory(
             lloyd_memory(table, size),
@@ -71,23 +66,15 @@ def summarise(
     if geometry.has_points:
         means = means_of_rows(seeds, np.arange(len(seeds)))
         return _by_means(geometry, table, sample_of(_SAMPLE_PER_CENTRE), means, progress)
-    labels = _nearest(geometry, seeds, progress, table)
+    labels = RowLeaves(seeds.rows, stand_ins=True).locate(geometry, table, progress)
     weights = sum_by(labels, table.row_weights(), len(seeds))
     # A centre at distance 0 from an earlier one gets no rows.
     used = weights > 0
     centres = seeds.take(np.flatnonzero(used), weights[used])
-    assign = partial(_nearest, geometry, centres, progress)
+    leaves = RowLeaves(centres.rows, stand_ins=True)
     return Summary(
-        centres, (np.cumsum(used) - 1)[labels], np.zeros(len(centres)), assign, exact=False
+        centres, (np.cumsum(used) - 1)[labels], np.zeros(len(centres)), leaves, exact=False
     )
-
-
-def _nearest(geometry: Geometry, centres: Table, progress: Progress, table: Table) -> Indices:
-    blocks = np.split(np.arange(len(table)), range(_BLOCK_ROWS, len(table), _BLOCK_ROWS))
-    stand_in, centres = geometry.gapless(centres)
-    parts = (geometry.gapless(table.take(block))[1] for block in blocks)
-    found = [nearest_rows(stand_in, centres, part, progress) for part in parts]
-    return np.concatenate(found)
 
 
 def _spread_over(
@@ -118,10 +105,5 @@ def _by_means(
     means, weights = cluster_means(table, partition.labels, len(means))
     means[:, table.width :] *= np.sqrt(table.levels.weights)
     centres = Table.of_numbers(geometry.as_centres(means), weights, table.unit)
-
-    def assign(rows: Table) -> Indices:
-        return nearest_centres(rows, tile_rows(rows, viewpoint), partition.centres).astype(np.int64)
-
-    return Summary(
-        centres, partition.labels.astype(np.int64), partition.spreads, assign, exact=False
-    )
+    labels, leaves = partition.labels.astype(np.int64), MeanLeaves(partition.centres)
+    return Summary(centres, labels, partition.spreads, leaves, exact=False)

@@ -3,35 +3,39 @@
 from collections.abc import Mapping
 from typing import Unpack, overload
 
-import polars as pl
-
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.metrics import MetricName
 from polars_cluster.distances.table import Table
+from polars_cluster.encoding.inputs import ArrowStream, Frame
 from polars_cluster.encoding.options import Columns, EncodingOptions, Kind, NullPolicy, Scale
 from polars_cluster.engines.divisive import divide
 from polars_cluster.engines.merges import Merges
 from polars_cluster.methods.shared import check_metric, documented
 from polars_cluster.methods.trees import TreeOptions, TreeRequest, grow_tree
 from polars_cluster.results.hierarchy import Hierarchy, HierarchyCut
+from polars_cluster.results.model import Model
 from polars_cluster.runtime.progress import Progress
 
 
 @overload
 def divisive(
-    frame: pl.DataFrame, k: int, *, height: None = None, **options: Unpack[TreeOptions]
-) -> HierarchyCut: ...
+    frame: Frame | ArrowStream, k: int, *, height: None = None, **options: Unpack[TreeOptions]
+) -> HierarchyCut[Frame]: ...
 @overload
 def divisive(
-    frame: pl.DataFrame, k: None = None, *, height: float, **options: Unpack[TreeOptions]
-) -> HierarchyCut: ...
+    frame: Frame | ArrowStream, k: None = None, *, height: float, **options: Unpack[TreeOptions]
+) -> HierarchyCut[Frame]: ...
 @overload
 def divisive(
-    frame: pl.DataFrame, k: None = None, *, height: None = None, **options: Unpack[TreeOptions]
-) -> Hierarchy: ...
+    frame: Frame | ArrowStream,
+    k: None = None,
+    *,
+    height: None = None,
+    **options: Unpack[TreeOptions],
+) -> Hierarchy[Frame]: ...
 @documented
 def divisive(
-    frame: pl.DataFrame,
+    frame: Frame | ArrowStream,
     k: int | None = None,
     *,
     height: float | None = None,
@@ -45,10 +49,12 @@ def divisive(
     column_weights: Mapping[str, float] | None = None,
     row_weights: str | None = None,
     nulls: NullPolicy = "impute",
+    group_by: Columns | None = None,
+    previous: Model | None = None,
     name: str = "cluster",
     seed: int = 0,
     progress: bool | None = None,
-) -> Hierarchy:
+) -> Hierarchy[Frame]:
     """Build the tree that splits the widest cluster, from all rows down (DIANA).
 
     Parameters
@@ -76,9 +82,9 @@ def divisive(
     """
     check_metric(metric)
     options = EncodingOptions(
-        columns, id, kinds, scale, column_weights, row_weights, nulls, metric, p
+        columns, id, kinds, scale, column_weights, row_weights, nulls, metric, p, group_by
     )
-    request = TreeRequest(k, height, summarize, name, seed, progress)
+    request = TreeRequest(k, height, summarize, previous, name, seed, progress)
     return grow_tree(frame, _engine, {"method": "divisive"}, options, request)
 
 

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 
-import polars as pl
-
 from polars_cluster.encoding.encoder import encode_frame
 from polars_cluster.encoding.expansion import expand
+from polars_cluster.encoding.inputs import ArrowStream, Frame, collected, like
 from polars_cluster.encoding.options import Columns, EncodingOptions, Kind, NullPolicy, Scale
-from polars_cluster.methods.shared import check_frame, documented
+from polars_cluster.methods.shared import documented
 
 
 @documented
 def encode(
-    frame: pl.DataFrame,
+    frame: Frame | ArrowStream,
     *,
     columns: Columns | None = None,
     id: Columns | None = None,
@@ -21,17 +20,20 @@ def encode(
     column_weights: Mapping[str, float] | None = None,
     row_weights: str | None = None,
     nulls: NullPolicy = "impute",
-) -> pl.DataFrame:
+    group_by: Columns | None = None,
+) -> Frame:
     """Show the table as the methods see it: its Euclidean distances are theirs.
 
     Parameters
     ----------
+    group_by
+        Key column(s). Each group is scaled by itself.
     {shared}
 
     Returns
     -------
-    DataFrame
-        Per input row: the `id` columns, then a Float64 column for each number and level.
+    DataFrame or LazyFrame
+        Per input row: the group and `id` columns, then a Float64 column for each number and level.
 
     See Also
     --------
@@ -42,6 +44,7 @@ def encode(
     >>> pl.DataFrame({"spend": [10, 30], "plan": ["a", "b"]}).cluster.encode().to_dicts()[0]
     {'spend': -1.0, 'plan=a': 1.0, 'plan=b': 0.0}
     """
-    check_frame("frame", frame)
-    options = EncodingOptions(columns, id, kinds, scale, column_weights, row_weights, nulls)
-    return expand(encode_frame(frame, options))
+    options = EncodingOptions(
+        columns, id, kinds, scale, column_weights, row_weights, nulls, group_by=group_by
+    )
+    return like(frame, expand(encode_frame(collected("frame", frame), options)))

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Unpack, get_args, overload
 
-import polars as pl
-
 from polars_cluster.distances.metrics import METRICS, MetricName
+from polars_cluster.encoding.inputs import ArrowStream, Frame
 from polars_cluster.encoding.options import (
     Columns,
     EncodingOptions,
@@ -28,6 +27,7 @@ from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.methods.shared import check_metric, documented
 from polars_cluster.methods.trees import TreeOptions, TreeRequest, grow_tree
 from polars_cluster.results.hierarchy import Hierarchy, HierarchyCut
+from polars_cluster.results.model import Model
 
 
 class _Options(TreeOptions, total=False):
@@ -37,19 +37,19 @@ class _Options(TreeOptions, total=False):
 
 @overload
 def hierarchical(
-    frame: pl.DataFrame, k: int, *, height: None = None, **options: Unpack[_Options]
-) -> HierarchyCut: ...
+    frame: Frame | ArrowStream, k: int, *, height: None = None, **options: Unpack[_Options]
+) -> HierarchyCut[Frame]: ...
 @overload
 def hierarchical(
-    frame: pl.DataFrame, k: None = None, *, height: float, **options: Unpack[_Options]
-) -> HierarchyCut: ...
+    frame: Frame | ArrowStream, k: None = None, *, height: float, **options: Unpack[_Options]
+) -> HierarchyCut[Frame]: ...
 @overload
 def hierarchical(
-    frame: pl.DataFrame, k: None = None, *, height: None = None, **options: Unpack[_Options]
-) -> Hierarchy: ...
+    frame: Frame | ArrowStream, k: None = None, *, height: None = None, **options: Unpack[_Options]
+) -> Hierarchy[Frame]: ...
 @documented
 def hierarchical(
-    frame: pl.DataFrame,
+    frame: Frame | ArrowStream,
     k: int | None = None,
     *,
     height: float | None = None,
@@ -65,10 +65,12 @@ def hierarchical(
     column_weights: Mapping[str, float] | None = None,
     row_weights: str | None = None,
     nulls: NullPolicy = "impute",
+    group_by: Columns | None = None,
+    previous: Model | None = None,
     name: str = "cluster",
     seed: int = 0,
     progress: bool | None = None,
-) -> Hierarchy:
+) -> Hierarchy[Frame]:
     """Build the tree that merges the closest clusters, from single rows up.
 
     Parameters
@@ -104,13 +106,13 @@ def hierarchical(
     >>> tree.cut(2).labels["cluster"].to_list()
     [0, 0, 0, 1, 1]
     """
-    request = TreeRequest(k, height, summarize, name, seed, progress)
+    request = TreeRequest(k, height, summarize, previous, name, seed, progress)
     check_choice("`linkage`", linkage, get_args(Linkage))
     check_metric(metric)
     _check_linkage(linkage, metric, row_weights)
     engine = partial(agglomerate, linkage, _checked_beta(beta, linkage))
     options = EncodingOptions(
-        columns, id, kinds, scale, column_weights, row_weights, nulls, metric, p
+        columns, id, kinds, scale, column_weights, row_weights, nulls, metric, p, group_by
     )
     return grow_tree(
         frame, engine, {"method": "hierarchical", "linkage": linkage}, options, request

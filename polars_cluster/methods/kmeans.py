@@ -1,15 +1,16 @@
 """The public `kmeans`."""
 
 from collections.abc import Mapping
-from typing import get_args
+from dataclasses import replace
+from typing import cast, get_args
 
 import numpy as np
 import polars as pl
 
 from polars_cluster.distances.centres import means_of_rows
 from polars_cluster.distances.content import count_distinct
-from polars_cluster.distances.nearest_centre import nearest_centres
-from polars_cluster.distances.tiles import tile_rows, viewpoint_of
+from polars_cluster.encoding.encoder import Encoded
+from polars_cluster.encoding.inputs import AnyTable, ArrowStream, Frame, collected
 from polars_cluster.encoding.options import (
     Columns,
     EncodingOptions,
@@ -20,22 +21,23 @@ from polars_cluster.encoding.options import (
     check_number,
     check_whole,
 )
-from polars_cluster.engines.kmeans import fit_kmeans
+from polars_cluster.engines.grouped_kmeans import Starts, fit_groups
 from polars_cluster.engines.seeding import SeedingRule
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.messages import counted
-from polars_cluster.methods.shared import check_frame, documented, encode_for_labelling
+from polars_cluster.methods.previous import WarmStarts
+from polars_cluster.methods.shared import documented, start_job
 from polars_cluster.results.clustering import Clustering
-from polars_cluster.runtime.arrays import Floats
+from polars_cluster.results.model import Model
 from polars_cluster.runtime.progress import Progress
 
 
 @documented
 def kmeans(
-    frame: pl.DataFrame,
+    frame: Frame | ArrowStream,
     k: int,
     *,
-    init: pl.DataFrame | SeedingRule | None = None,
+    init: AnyTable | SeedingRule | None = None,
     max_iter: int = 300,
     tol: float = 1e-6,
     columns: Columns | None = None,
@@ -45,10 +47,12 @@ def kmeans(
     column_weights: Mapping[str, float] | None = None,
     row_weights: str | None = None,
     nulls: NullPolicy = "impute",
+    group_by: Columns | None = None,
+    previous: Model | None = None,
     name: str = "cluster",
     seed: int = 0,
     progress: bool | None = None,
-) -> Clustering:
+) -> Clustering[Frame]:
     """Divide the rows into `k` clusters with the least sum of squares about their means.
 
     Parameters
@@ -84,39 +88,59 @@ def kmeans(
     max_iter = check_whole("`max_iter`", max_iter, least=0)
     tol = check_number("`tol`", tol)
     seed = check_whole("`seed`", seed, least=0)
-    _check_init(init, k)
-    options = EncodingOptions(columns, id, kinds, scale, column_weights, row_weights, nulls)
+    start = _checked_init(init, k, previous)
+    options = EncodingOptions(
+        columns, id, kinds, scale, column_weights, row_weights, nulls, group_by=group_by
+    )
     with Progress(progress) as bar:
-        encoded = encode_for_labelling(frame, options, name, progress)
-        encoded.require_distinct_rows(k, count_distinct(encoded.table, k))
-        start: Floats | SeedingRule | None
-        if isinstance(init, pl.DataFrame):
-            start = means_of_rows(encoded.encode_alike(init, "init"), np.arange(k))
-        else:
-            start = init
-        fit = fit_kmeans(
-            encoded.table, k, start, max_iter=max_iter, tol=tol, seed=seed, progress=bar
+        job = start_job(frame, options, name, progress, previous)
+        encoded = job.encoded
+        if not encoded.grouped:
+            encoded.require_distinct_rows(k, count_distinct(encoded.table, k))
+        warm = WarmStarts(previous, encoded) if previous else None
+        starts = _starts_in(encoded, start) if isinstance(start, pl.DataFrame) else start or warm
+        fit = fit_groups(
+            encoded.stack, k, starts, max_iter=max_iter, tol=tol, seed=seed, progress=bar
         )
-    labels = [fit.labels]
-    if rest := encoded.weightless:
-        tiles = tile_rows(rest, viewpoint_of(encoded.table))
-        labels.append(nearest_centres(rest, tiles, fit.centres))
     facts = {
         "method": "kmeans",
         "iterations": fit.iterations,
         "converged": fit.converged,
         "exact": True,
     }
-    return Clustering(encoded, name, facts, labels, k, fit.centres)
+    kept_numbers = warm.numbers(fit.rule.starts) if warm else None
+    return Clustering(replace(job, facts=facts), fit.labels, fit.rule, kept_numbers)
 
 
-def _check_init(init: pl.DataFrame | str | None, k: int) -> None:
+def _checked_init(
+    init: object, k: int, previous: Model | None
+) -> pl.DataFrame | SeedingRule | None:
+    if previous is not None and init is not None:
+        raise ClusterValueError(
+            "both `init` and `previous` are given", "a refit starts from that model's centres."
+        )
+    if (
+        isinstance(previous, Model)
+        and k != previous.k
+        and not (previous.group_by and k > previous.k)
+    ):
+        raise ClusterValueError(
+            f"`k` is {k:,}, but the `previous` model has {counted(previous.k, 'cluster')}",
+            "pass the same `k`, or fit without `previous` and `compare` the two.",
+        )
     if isinstance(init, str):
         check_choice("`init`", init, get_args(SeedingRule))
-    elif init is not None:
-        check_frame("init", init)
-        if init.height != k:
-            raise ClusterValueError(
-                f"`init` has {counted(init.height, 'row')}, but `k` is {k:,}",
-                "give one row per cluster.",
-            )
+    if isinstance(init, str | None):
+        return cast(SeedingRule | None, init)
+    rows = collected("init", init)
+    if rows.height != k:
+        raise ClusterValueError(
+            f"`init` has {counted(rows.height, 'row')}, but `k` is {k:,}",
+            "give one row per cluster.",
+        )
+    return rows
+
+
+def _starts_in(encoded: Encoded, init: pl.DataFrame) -> Starts:
+    rows = encoded.encode_alike(init, "init")
+    return lambda group, count: means_of_rows(rows[group], np.arange(count))

@@ -14,6 +14,7 @@ from polars_cluster.distances.space import Space
 from polars_cluster.distances.table import Table
 from polars_cluster.encoding.columns import resolve_names
 from polars_cluster.encoding.encoder import Encoded, encode_frame
+from polars_cluster.encoding.inputs import AnyTable, ArrowStream, Frame, collected, like
 from polars_cluster.encoding.options import (
     Columns,
     EncodingOptions,
@@ -27,7 +28,7 @@ from polars_cluster.encoding.two_frames import encode_together
 from polars_cluster.engines.neighbours import neighbours
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.messages import counted
-from polars_cluster.methods.shared import check_frame, check_metric, check_progress, documented
+from polars_cluster.methods.shared import check_metric, check_progress, documented
 from polars_cluster.results.pairs import (
     Form,
     Keys,
@@ -45,8 +46,8 @@ _WAY_OUT = (
 
 @documented
 def distances(
-    frame: pl.DataFrame,
-    other: pl.DataFrame | None = None,
+    frame: Frame | ArrowStream,
+    other: AnyTable | None = None,
     *,
     form: Form = "long",
     metric: MetricName = "euclidean",
@@ -58,7 +59,7 @@ def distances(
     column_weights: Mapping[str, float] | None = None,
     nulls: NullPolicy = "impute",
     progress: bool | None = None,
-) -> pl.DataFrame:
+) -> Frame:
     """Measure the distance between every two rows.
 
     Parameters
@@ -67,7 +68,7 @@ def distances(
 
     Returns
     -------
-    DataFrame
+    DataFrame or LazyFrame
         Long: `row` and `row_right`, or the `id` columns and the same with `_right`, then
         `distance`. Matrix: the `id` columns, then `distance` as an Array column.
 
@@ -87,8 +88,8 @@ def distances(
 
 @documented
 def similarities(
-    frame: pl.DataFrame,
-    other: pl.DataFrame | None = None,
+    frame: Frame | ArrowStream,
+    other: AnyTable | None = None,
     *,
     form: Form = "long",
     metric: SimilarityName = "cosine",
@@ -99,7 +100,7 @@ def similarities(
     column_weights: Mapping[str, float] | None = None,
     nulls: NullPolicy = "impute",
     progress: bool | None = None,
-) -> pl.DataFrame:
+) -> Frame:
     """Measure how alike every two rows are.
 
     Parameters
@@ -111,7 +112,7 @@ def similarities(
 
     Returns
     -------
-    DataFrame
+    DataFrame or LazyFrame
         As from `distances`, with the column `similarity`.
 
     See Also
@@ -138,10 +139,10 @@ def similarities(
 
 @documented
 def neighbors(
-    frame: pl.DataFrame,
+    frame: Frame | ArrowStream,
     n: int,
     *,
-    other: pl.DataFrame | None = None,
+    other: AnyTable | None = None,
     metric: MetricName = "euclidean",
     p: float | None = None,
     columns: Columns | None = None,
@@ -151,7 +152,7 @@ def neighbors(
     column_weights: Mapping[str, float] | None = None,
     nulls: NullPolicy = "impute",
     progress: bool | None = None,
-) -> pl.DataFrame:
+) -> Frame:
     """Find the `n` rows that are nearest to each row, exactly.
 
     Parameters
@@ -162,7 +163,7 @@ def neighbors(
 
     Returns
     -------
-    DataFrame
+    DataFrame or LazyFrame
         `n` rows per input row, nearest first: the columns of the long form of `distances`,
         then `rank`, from 1.
 
@@ -178,7 +179,17 @@ def neighbors(
     n = check_whole("`n`", n, least=1)
     check_metric(metric)
     options = EncodingOptions(columns, id, kinds, scale, column_weights, None, nulls, metric, p)
-    left, right = _keys(frame, other, options, progress)
+    return like(frame, _nearest(*_collect(frame, other, progress), n, options, progress))
+
+
+def _nearest(
+    frame: pl.DataFrame,
+    other: pl.DataFrame | None,
+    n: int,
+    options: EncodingOptions,
+    progress: bool | None,
+) -> pl.DataFrame:
+    left, right = _keys(frame, other, options)
     _require_neighbours(n, frame.height - 1 if right is None else right.count)
     check_long(left, frame.height * n, ["distance", "rank"], "lower `n`.")
     encoded = _encode(frame, other, options)
@@ -212,15 +223,19 @@ def _require_neighbours(n: int, available: int) -> None:
         )
 
 
-def _keys(
-    frame: pl.DataFrame, other: pl.DataFrame | None, options: EncodingOptions, progress: bool | None
-) -> tuple[Keys, Keys | None]:
-    check_frame("frame", frame)
+def _collect(
+    frame: object, other: object, progress: bool | None
+) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     check_progress(progress)
+    return collected("frame", frame), None if other is None else collected("other", other)
+
+
+def _keys(
+    frame: pl.DataFrame, other: pl.DataFrame | None, options: EncodingOptions
+) -> tuple[Keys, Keys | None]:
     ids = resolve_names(frame, "id", options.id)
     if other is None:
         return Keys(frame, ids), None
-    check_frame("other", other)
     if absent := [name for name in ids if name not in other]:
         raise ClusterValueError(f"`other` lacks the `id` column {absent[0]!r}", "add it.")
     return Keys(frame, ids), Keys(other, ids)
@@ -231,15 +246,16 @@ def _encode(frame: pl.DataFrame, other: pl.DataFrame | None, options: EncodingOp
 
 
 def _all_pairs(
-    frame: pl.DataFrame,
-    other: pl.DataFrame | None,
+    given: Frame | ArrowStream,
+    given_other: AnyTable | None,
     options: EncodingOptions,
     form: Form,
     name: str,
     space_of: Callable[[Geometry, Table], Space],
     progress: bool | None,
-) -> pl.DataFrame:
-    left, right = _keys(frame, other, options, progress)
+) -> Frame:
+    frame, other = _collect(given, given_other, progress)
+    left, right = _keys(frame, other, options)
     check_pairs(left, right, form, name, _WAY_OUT)
     # Gower's distance is defined for a row with no value too.
     encoded = _encode(frame, other, replace(options, blank_rows=options.metric == "gower"))
@@ -256,4 +272,5 @@ def _all_pairs(
         else:
             ours, theirs = np.arange(frame.height), np.arange(start, len(space))
             values = all_pairs(space.take(ours), space.take(theirs), bar)
-    return pair_frame(encoded.geometry.in_true_units(values), left, right, form, name, skipped)
+    encoded.geometry.in_true_units(values)
+    return like(given, pair_frame(values, left, right, form, name, skipped))

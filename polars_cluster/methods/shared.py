@@ -8,8 +8,10 @@ from typing import Any, TypedDict, TypeVar, get_args
 import polars as pl
 
 from polars_cluster.distances.metrics import MetricName, SimilarityName
-from polars_cluster.encoding.columns import is_label_pair, resolve_names
-from polars_cluster.encoding.encoder import Encoded, encode_frame
+from polars_cluster.encoding.columns import check_name, is_label_pair, name_clash, resolve_names
+from polars_cluster.encoding.encoder import encode_frame
+from polars_cluster.encoding.groups import check_apart
+from polars_cluster.encoding.inputs import collected
 from polars_cluster.encoding.options import (
     Columns,
     EncodingOptions,
@@ -20,6 +22,9 @@ from polars_cluster.encoding.options import (
 )
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
 from polars_cluster.messages import describe
+from polars_cluster.methods.previous import Succession
+from polars_cluster.results.model import Model
+from polars_cluster.results.result import FEATURES_SCHEMA, SUMMARY_SCHEMA, Job
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -49,6 +54,9 @@ _PARAMETERS = {
     "nothing and is still labelled.",
     "nulls": "'impute' gives a missing number the mean and makes a missing level a level;\n"
     "'exclude' skips the row, whose output is null; 'error' refuses.",
+    "group_by": "Key column(s). Each group is scaled and fitted by itself, on columns and kinds\n"
+    "that are chosen once. A group with too few distinct rows gets fewer clusters.",
+    "previous": "A model to continue from: the fit keeps its encoding and its cluster numbers.",
     "name": "The output columns are `name` and `name_distance`. An earlier run's are replaced.",
     "seed": "For one seed, the same rows give the same answer.",
     "progress": "Whether to show a progress bar. By default one appears, on a terminal or in a\n"
@@ -66,6 +74,8 @@ class SharedOptions(TypedDict, total=False):
     column_weights: Mapping[str, float] | None
     row_weights: str | None
     nulls: NullPolicy
+    group_by: Columns | None
+    previous: Model | None
     name: str
     progress: bool | None
 
@@ -82,23 +92,9 @@ def documented(method: Method) -> Method:
     return method
 
 
-def check_frame(argument: str, frame: object) -> None:
-    if not isinstance(frame, pl.DataFrame):
-        lazy = isinstance(frame, pl.LazyFrame)
-        raise ClusterTypeError(
-            f"`{argument}` is of type {type(frame).__name__}, not a polars DataFrame",
-            "call `collect()` on it first." if lazy else "convert it with `pl.DataFrame(...)`.",
-        )
-
-
 def check_progress(progress: object) -> None:
     if not isinstance(progress, bool | None):
         raise ClusterTypeError(f"`progress` is {describe(progress)}, not True, False or None")
-
-
-def check_name(name: object) -> None:
-    if not isinstance(name, str):
-        raise ClusterTypeError(f"`name` is {describe(name)}, but it must be text")
 
 
 def check_metric(metric: object) -> None:
@@ -110,36 +106,40 @@ def check_metric(metric: object) -> None:
     check_choice("`metric`", metric, get_args(MetricName))
 
 
-def encode_for_labelling(
-    frame: pl.DataFrame,
+def start_job(
+    table: object,
     options: EncodingOptions,
     name: str,
     progress: bool | None,
+    previous: Model | None,
+    *,
     beside_ids: Collection[str] = (),
-) -> Encoded:
-    """Encode, once no output column can clash. `beside_ids` are further ones beside the ids."""
-    check_frame("frame", frame)
+    beside_groups: Collection[str] = (),
+) -> Job:
+    """Encode, once no output column can clash with the frame's own.
+
+    The method names its further outputs that stand beside the `id` and `group_by` columns.
+    """
     check_name(name)
     check_progress(progress)
+    succession = None if previous is None else Succession(previous)
+    frame = collected("frame", table)
     outputs = [name, f"{name}_distance"]
     replaced = outputs if is_label_pair(frame, name) else []
-    ids = resolve_names(frame, "id", options.id)
+    options = succession.options(frame, options, replaced) if succession else options
+    group_by = list(resolve_names(frame, "group_by", options.group_by))
+    check_apart(group_by, [*SUMMARY_SCHEMA, *FEATURES_SCHEMA, f"{name}_size", *beside_groups])
+    ids = [*resolve_names(frame, "id", options.id), *group_by]
     for column in frame.columns:
-        per_centre = re.fullmatch(rf"{re.escape(name)}_distance_\d+", column)
         if column in outputs:
             if not replaced or column in ids or column == options.row_weights:
-                raise _clash(column)
-        elif column in ids and (column in beside_ids or per_centre):
-            raise _clash(column, renamable=bool(per_centre))
-    encoded = encode_frame(frame, options, replaced)
+                raise name_clash(column)
+        elif column in ids:
+            per_centre = re.fullmatch(rf"{re.escape(name)}_distance_\d+", column)
+            if column in beside_ids or per_centre:
+                raise name_clash(column, renamable=bool(per_centre))
+    encoded = encode_frame(frame, options, replaced, succession.earlier if succession else None)
     for feature in encoded.features:
         if feature.name in (name, f"{name}_size"):
-            raise _clash(feature.name)
-    return encoded
-
-
-def _clash(column: str, *, renamable: bool = True) -> ClusterValueError:
-    return ClusterValueError(
-        f"the frame's column {column!r} clashes with an output column of that name",
-        "rename it, or pass another `name`." if renamable else "rename it.",
-    )
+            raise name_clash(feature.name)
+    return Job(encoded, name, isinstance(table, pl.LazyFrame), previous)

@@ -1,26 +1,28 @@
 """What the methods that build trees share: their checks, and the way from a frame to a tree."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
-import polars as pl
 
 from polars_cluster.distances.content import DistinctRows, distinct_rows
-from polars_cluster.distances.finder import equal_or_nearest_rows
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.metrics import MetricName
 from polars_cluster.distances.table import Table
+from polars_cluster.encoding.encoder import Encoded
 from polars_cluster.encoding.options import EncodingOptions, check_whole
 from polars_cluster.engines.dendrogram import Dendrogram
 from polars_cluster.engines.merges import Merges
 from polars_cluster.engines.summary import summarise
 from polars_cluster.exceptions import ClusterValueError
-from polars_cluster.methods.shared import SharedOptions, encode_for_labelling
-from polars_cluster.results.hierarchy import Hierarchy, Leaves
+from polars_cluster.methods.shared import SharedOptions, start_job
+from polars_cluster.results.group_tree import GroupTree
+from polars_cluster.results.hierarchy import TREE_COLUMNS, Hierarchy
+from polars_cluster.results.model import Model
 from polars_cluster.results.tree import check_cut
 from polars_cluster.runtime.progress import Progress
+from polars_cluster.runtime.threads import map_groups
 
 Engine: TypeAlias = Callable[[Geometry, Table, Progress], Merges]
 
@@ -39,6 +41,7 @@ class TreeRequest:
     k: int | None
     height: float | None
     summarize: int | None
+    previous: Model | None
     name: str
     seed: int
     progress: bool | None
@@ -56,32 +59,47 @@ class TreeRequest:
 
 
 def grow_tree(
-    frame: pl.DataFrame,
+    frame: object,
     engine: Engine,
     facts: Mapping[str, object],
     options: EncodingOptions,
     request: TreeRequest,
-) -> Hierarchy:
-    k, height, name = request.k, request.height, request.name
+) -> Hierarchy[Any]:
+    k, height = request.k, request.height
     with Progress(request.progress) as bar:
-        encoded = encode_for_labelling(frame, options, name, request.progress, beside_ids=["node"])
-        geometry, table = encoded.geometry.on_points(), encoded.points[0]
-        rest = encoded.points[1] if encoded.weightless else None
-        if request.summarize is None:
-            distinct = distinct_rows(table)
-            encoded.require_distinct_rows(int(k or 1), len(distinct.firsts))
-            units, exact = distinct.collapse(table), True
-            nearest = equal_or_nearest_rows(geometry, units, bar, rest) if rest else None
-            leaves = Leaves(table, None if nearest is None else distinct.firsts[nearest])
-        else:
-            summary = summarise(geometry, table, int(request.summarize), int(request.seed), bar)
-            units, exact = summary.centres, summary.exact
-            distinct = DistinctRows(np.arange(len(units)), np.arange(len(units)))
-            leaves = Leaves(
-                units, summary.assign(rest) if rest else None, summary.labels, summary.spreads
-            )
-        merges = engine(geometry, units, bar)
-    geometry.in_true_units(merges.heights)
-    tree = Dendrogram.from_merges(merges, distinct)
-    hierarchy = Hierarchy(encoded, name, {**facts, "exact": exact}, tree, leaves)
+        job = start_job(
+            *(frame, options, request.name, request.progress, request.previous),
+            beside_ids=["node"],
+            beside_groups=TREE_COLUMNS,
+        )
+        encoded, points = job.encoded, job.encoded.points[0]
+
+        def grow(group: int) -> GroupTree:
+            own_bar = Progress() if encoded.grouped else bar
+            grown = _grow(encoded, group, engine, request, own_bar)
+            bar.advance(encoded.grouped)
+            return grown
+
+        bar.stage("trees of groups", points.count)
+        trees = map_groups(grow, range(points.count), 200 * len(points.table) / points.count)
+    exact = np.array([each.summary is None or each.summary.exact for each in trees])
+    hierarchy: Hierarchy[Any] = Hierarchy(replace(job, facts={**facts, "exact": exact}), trees)
     return hierarchy if k is None and height is None else hierarchy.cut(k, height=height)
+
+
+def _grow(
+    encoded: Encoded, group: int, engine: Engine, request: TreeRequest, progress: Progress
+) -> GroupTree:
+    geometry, table = encoded.encoding.geometry(group).on_points(), encoded.points[0][group]
+    if request.summarize is None:
+        summary, distinct = None, distinct_rows(table)
+        if not encoded.grouped:
+            encoded.require_distinct_rows(int(request.k or 1), len(distinct.firsts))
+        units = distinct.collapse(table)
+    else:
+        summary = summarise(geometry, table, int(request.summarize), int(request.seed), progress)
+        units = table = summary.centres
+        distinct = DistinctRows(np.arange(len(units)), np.arange(len(units)))
+    merges = engine(geometry, units, progress)
+    geometry.in_true_units(merges.heights)
+    return GroupTree(Dendrogram.from_merges(merges, distinct), table, distinct.firsts, summary)

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import get_args
 
 import numpy as np
-import polars as pl
 
 from polars_cluster.distances.content import DistinctRows
 from polars_cluster.distances.geometry import Geometry
+from polars_cluster.encoding.columns import check_name
+from polars_cluster.encoding.inputs import AnyTable, collected
 from polars_cluster.encoding.options import (
     Columns,
     EncodingOptions,
@@ -25,7 +26,7 @@ from polars_cluster.engines.linkages import (
     agglomerate,
 )
 from polars_cluster.exceptions import ClusterValueError
-from polars_cluster.methods.shared import check_frame, check_name, documented
+from polars_cluster.methods.shared import documented
 from polars_cluster.results.tree import check_cut
 from polars_cluster.results.variables import VariableClusters, Variables
 from polars_cluster.runtime.progress import Progress
@@ -37,7 +38,7 @@ _DEFAULT_HEIGHT = 0.3
 
 @documented
 def variables(
-    frame: pl.DataFrame,
+    frame: AnyTable,
     k: int | None = None,
     *,
     height: float | None = None,
@@ -87,7 +88,6 @@ def variables(
     >>> df.cluster.variables().representatives
     ['cm', 'g']
     """
-    check_frame("frame", frame)
     check_cut(k, height)
     check_name(name)
     if name in ("column", "representative", "association"):
@@ -101,14 +101,14 @@ def variables(
     check_choice("`linkage`", linkage, get_args(GeneralLinkage))
     check_choice("`association`", association, get_args(Association))
     options = EncodingOptions(columns, id, kinds, scale, None, row_weights, nulls)
-    read = read_variables(frame, options, zero_matters=association == "cosine")
+    read = read_variables(collected("frame", frame), options, zero_matters=association == "cosine")
     matrix = associations(read.blocks, read.codes, read.weights, association)
     matrix = matrix[np.ix_(read.places, read.places)]
 
     # The engine takes the columns by name, so that their order cannot sway a tie.
     order = np.array(sorted(range(len(matrix)), key=read.names.__getitem__))
-    geometry = Geometry.of_matrix(1 - matrix[np.ix_(order, order)])
-    merges = agglomerate(linkage, DEFAULT_BETA, geometry, geometry.fitted, Progress())
+    geometry, places = Geometry.of_matrix(1 - matrix[np.ix_(order, order)])
+    merges = agglomerate(linkage, DEFAULT_BETA, geometry, places, Progress())
     tree = Dendrogram.from_merges(merges, DistinctRows(order, np.argsort(order)))
     height = _DEFAULT_HEIGHT if k is None and height is None else height
     return VariableClusters(Variables(read.names, read.nulls, matrix), tree, name, k, height)

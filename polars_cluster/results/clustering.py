@@ -1,149 +1,157 @@
 """The result of every method that labels rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, cast
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from polars_cluster.distances.centres import (
     Centres,
     centres_at,
     cluster_means,
-    squared_distances_to_all,
     squared_distances_to_own,
 )
-from polars_cluster.encoding.encoder import Encoded
+from polars_cluster.encoding.fitted import Placed
+from polars_cluster.encoding.inputs import Frame
+from polars_cluster.engines.rules import NearestCentre, Rule
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.messages import counted
 from polars_cluster.results.centers import Members, typical_values
-from polars_cluster.results.numbering import count_members, rank_clusters, renumber
-from polars_cluster.results.result import Result
-from polars_cluster.runtime.arrays import Codes, Floats, Indices
-from polars_cluster.runtime.memory import require_memory
+from polars_cluster.results.clusters import Clusters, Labelled
+from polars_cluster.results.drift import tally_of
+from polars_cluster.results.model import Model
+from polars_cluster.results.numbering import count_members, follow, number_by_size
+from polars_cluster.results.result import Job, Result
+from polars_cluster.results.scorer import Scorer
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, spans_of
 from polars_cluster.runtime.threads import map_items
 from polars_cluster.validity.sums_of_squares import between_squares
 
 
-class Clustering(Result):
+class Clustering(Result, Generic[Frame]):
     """Rows divided into clusters, which are numbered from 0 by falling size.
 
-    The costlier members are computed on first use.
+    Under `previous` they keep that model's numbers. The costlier members are computed on first use.
     """
 
-    _assigned: list[Codes]
-    _k: int
-    _fitted_centres: Centres | None
+    _fitted_labels: Codes
+    _starts: Indices
+    _rule: Rule
+    _kept_numbers: Indices | None = None
 
     def __init__(
-        self,
-        encoded: Encoded,
-        name: str,
-        facts: Mapping[str, object],
-        labels: list[Codes],
-        k: int,
-        centres: Centres | None = None,
+        self, job: Job, labels: Codes, rule: NearestCentre, kept_numbers: Indices | None = None
     ) -> None:
-        """`labels` are the engine's own, for each placed table. Centres default to the means."""
-        Result.__init__(self, encoded, name, facts)
-        vars(self).update(_assigned=labels, _k=k, _fitted_centres=centres)
+        """`labels` are the engine's, for the fitted rows. A kept number of -1 is still open."""
+        vars(self).update(_job=job, _fitted_labels=labels, _starts=rule.starts, _rule=rule)
+        vars(self).update(_kept_numbers=kept_numbers, _centres=rule.centres)
 
     @property
-    def labels(self) -> pl.DataFrame:
-        """Per input row: the `id` columns, its cluster, and its distance to that cluster's centre.
+    def labels(self) -> Frame:
+        """Per input row: the group and `id` columns, its cluster, and its distance to the centre.
 
         Both are null for a row that was skipped, and the distance under a metric without means.
         """
-        return self._with_ids(self._label_columns)
+        return self._like_input(self._with_ids(self._label_columns))
 
     @property
-    def frame(self) -> pl.DataFrame:
+    def frame(self) -> Frame:
         """The input, with the cluster and distance columns added."""
-        columns = {series.name: series for series in self._encoded.frame}
-        return pl.DataFrame(columns | self._label_columns)
+        return self._like_input(pl.DataFrame(self._encoded.frame.to_dict() | self._label_columns))
 
     @property
     def centers(self) -> pl.DataFrame:
         """Per cluster: its size, and each feature's mean or most frequent level, unscaled."""
         return self._centers.clone()
 
-    def distances(self) -> pl.DataFrame:
-        """Per input row: the `id` columns, and a column with its distance to each centre."""
-        height, geometry = self._encoded.frame.height, self._encoded.geometry
-        if not geometry.has_points:
+    @cached_property
+    def model(self) -> Model:
+        """What is needed to label new rows, without the input."""
+        encoded = self._encoded
+        if not encoded.features:
             raise ClusterValueError(
-                f"`metric` is {geometry.name!r}, under which a cluster has no mean to measure to",
-                "`df.cluster.distances` and `df.cluster.neighbors` measure between rows.",
+                "`metric` is 'precomputed', so a model would have no columns to read new rows from",
+                "cluster the rows themselves, with a `metric`.",
             )
-        require_memory(
-            8 * height * self._k,
-            f"a frame of distances from {height:,} rows to {self._k:,} centres",
-            "`labels` has each row's distance to its own centre.",
-        )
-        parts = [
-            self._as_distances(squared_distances_to_all(points, self._centres))
-            for points in self._encoded.points
-        ]
-        return self._with_ids(
-            {
-                f"{self._name}_distance_{number}": self._per_row([part[cluster] for part in parts])
-                for number, cluster in enumerate(self._ranking)
-            }
-        )
+        scorer = Scorer(encoded.encoding, self._rule, self._clusters)
+        baseline = tally_of(scorer, encoded.encoding.read(encoded.frame), self._sizes)
+        return Model(scorer, baseline, self._job.title, self._job.name)
+
+    def distances(self) -> pl.DataFrame:
+        """Per input row: the group and `id` columns, and its distance to each centre."""
+        return self._with_ids(self._labelled.distance_columns(self._job.name))
 
     def __repr__(self) -> str:
-        sizes = [f"{size:,}" for size in self._sizes[self._ranking][:13]]
+        clusters, facts = self._clusters, self._job.facts
+        sizes = [f"{size:,}" for size in self._sizes[clusters.listed[:13]]]
         lines = [
-            self._headline(counted(self._k, "cluster")),
+            self._headline(counted(len(clusters.numbers), "cluster")),
             f"  sizes: {', '.join(sizes[:12])}{', ...' if sizes[12:] else ''}",
         ]
-        if self._facts.get("converged") is False:
-            lines.append(f"  not converged after {self._facts['iterations']} iterations")
+        if not np.all(facts.get("converged", True)):
+            lines.append(f"  not converged after {np.max(facts['iterations'])} iterations")
         return "\n".join(lines)
+
+    def _like_input(self, frame: pl.DataFrame) -> Frame:
+        return cast(Frame, frame.lazy() if self._job.lazy else frame)
+
+    @cached_property
+    def _assigned(self) -> list[Codes]:
+        """The engine's labels for each placed table."""
+        encoded = self._encoded
+        rest = (self._rule.assign(each, encoded.encoding.geometry) for each in encoded.points[1:])
+        return [self._fitted_labels, *rest]
 
     @cached_property
     def _sizes(self) -> Indices:
-        return count_members(self._assigned, self._k)
+        return count_members(self._assigned, int(self._starts[-1]))
 
     @cached_property
-    def _ranking(self) -> Indices:
-        return rank_clusters(self._encoded.table, self._assigned[0], self._sizes)
+    def _numbers(self) -> Indices:
+        encoded, previous, kept = self._encoded, self._job.previous, self._kept_numbers
+        if kept is not None and kept.min() >= 0:
+            return kept
+        numbers = number_by_size(encoded.table, self._fitted_labels, self._sizes, self._starts)
+        if previous:
+            earlier = previous._scorer.numbers(encoded.frame).fill_null(-1).to_numpy()
+            earlier = earlier if encoded.fitted_rows is None else earlier[encoded.fitted_rows]
+            numbers = follow(earlier, self._fitted_labels, numbers, self._starts)
+        return numbers if kept is None else np.where(kept < 0, numbers, kept)
 
     @cached_property
-    def _numbered(self) -> list[Codes]:
-        return [renumber(labels, self._ranking) for labels in self._assigned]
-
-    @cached_property
-    def _centres(self) -> Centres:
-        if self._fitted_centres:
-            return self._fitted_centres
-        points = self._encoded.points[0]
-        means = cluster_means(points, self._assigned[0], self._k)[0]
-        return centres_at(self._encoded.geometry.as_centres(means), points.levels)
-
-    def _as_distances(self, squares: Floats) -> Floats:
+    def _centres(self) -> Centres | None:
+        """The means, unless the engine has centres of its own."""
         geometry = self._encoded.geometry
-        return geometry.in_true_units(geometry.from_squares(squares))
+        if not geometry.has_points:
+            return None
+        points = self._encoded.points[0].table
+        means = cluster_means(points, self._fitted_labels, int(self._starts[-1]))[0]
+        return centres_at(geometry.as_centres(means), points.levels)
+
+    @cached_property
+    def _clusters(self) -> Clusters:
+        return Clusters(self._starts, self._numbers, self._centres)
+
+    @cached_property
+    def _labelled(self) -> Labelled:
+        encoded = self._encoded
+        placed = [
+            Placed(p, rows) for p, (_, rows) in zip(encoded.points, encoded.placed, strict=True)
+        ]
+        height = encoded.frame.height
+        return Labelled(self._clusters, encoded.geometry, height, placed, self._assigned)
 
     @cached_property
     def _label_columns(self) -> dict[str, pl.Series]:
-        encoded = self._encoded
-        if encoded.geometry.has_points:
-            parts = [
-                self._as_distances(squared_distances_to_own(points, self._centres, labels))
-                for points, labels in zip(encoded.points, self._assigned, strict=True)
-            ]
-            distances = self._per_row(parts)
-        else:
-            distances = pl.Series([None], dtype=pl.Float64).new_from_index(0, encoded.frame.height)
-        return {self._name: self._per_row(self._numbered), f"{self._name}_distance": distances}
+        return self._labelled.columns(self._job.name)
 
     @cached_property
     def _centers(self) -> pl.DataFrame:
-        encoded, rows = self._encoded, self._encoded.fitted_rows
-        members = Members(self._numbered[0].astype(np.int64), encoded.table.row_weights(), self._k)
+        encoded, rows, clusters = self._encoded, self._encoded.fitted_rows, self._clusters
+        places, listed = clusters.places[self._fitted_labels], clusters.listed
+        members = Members(places, encoded.table.row_weights(), len(listed))
         sources = [(t.feature, t.column.series) for t in encoded.treatments if t.feature]
         typical = map_items(
             lambda source: typical_values(
@@ -152,39 +160,34 @@ class Clustering(Result):
             sources,
             5 * len(encoded.table),
         )
-        return pl.DataFrame(
-            {
-                self._name: pl.Series(np.arange(self._k, dtype=np.int32)),
-                f"{self._name}_size": pl.Series(self._sizes[self._ranking]),
-                **{f.name: column for f, column in zip(encoded.features, typical, strict=True)},
-            }
-        )
+        columns = {
+            self._job.name: pl.Series(clusters.numbers[listed], dtype=pl.Int32),
+            f"{self._job.name}_size": pl.Series(self._sizes[listed]),
+            **{f.name: column for f, column in zip(encoded.features, typical, strict=True)},
+        }
+        return encoded.groups.keys.beside(clusters.groups, columns)
+
+    def _measures(self) -> Mapping[str, Any]:
+        counts, points = np.diff(self._starts), self._encoded.points[0]
+        if self._centres is None:
+            return {"k": counts}
+        table = points.table
+        squares = squared_distances_to_own(table, self._centres, self._fitted_labels)
+        squares *= table.row_weights()
+        sums = [float(squares[span].sum()) for span in spans_of(points.starts)]
+        return {"k": counts, "objective": [each * table.unit * table.unit for each in sums]}
 
     @cached_property
-    def _between_squares(self) -> Floats:
-        table = self._encoded.geometry.filled(self._encoded.table)
-        return between_squares(table, self._assigned[0], self._k)
-
-    def _measures(self) -> Mapping[str, object]:
-        if not self._encoded.geometry.has_points:
-            return {"k": self._k}
-        table = self._encoded.points[0]
-        squares = squared_distances_to_own(table, self._centres, self._assigned[0])
-        objective = float((squares * table.row_weights()).sum()) * table.unit * table.unit
-        return {"k": self._k, "objective": objective}
-
-    def _importance(self) -> Mapping[str, float]:
-        if not self._encoded.features or not (total := self._between_squares.sum()):
-            return {}
-        shares = dict.fromkeys((feature.name for feature in self._encoded.features), 0.0)
-        for owner, squares in zip(
-            self._encoded.layout.owners(), self._between_squares, strict=True
-        ):
-            shares[owner] += squares / total
+    def _shares(self) -> dict[str, Floats]:
+        encoded = self._encoded
+        table = encoded.encoding.filled(encoded.stack)
+        squares = between_squares(table, self._fitted_labels, self._starts)
+        totals = squares.sum(axis=1)
+        totals[totals == 0] = np.nan
+        shares = {feature.name: totals * 0 for feature in encoded.features}
+        for (owner, _), part in zip(encoded.layout.axis_keys(), squares.T, strict=True):
+            shares[owner] += part / totals
         return shares
 
-    def _per_row(self, parts: Sequence[NDArray[Any]]) -> pl.Series:
-        """The values of each placed table, at their rows of the input; null elsewhere."""
-        if self._encoded.fitted_rows is None:
-            return pl.Series(parts[0])
-        return pl.Series(np.concatenate(parts)).gather(self._encoded.table_positions)
+    def _importance(self) -> Mapping[str, Floats]:
+        return self._shares if self._encoded.features else {}

@@ -1,49 +1,50 @@
 """A tree of clusters of rows, and the clusterings that cut it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any, Generic
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from polars_cluster.distances.table import Table
-from polars_cluster.encoding.encoder import Encoded
-from polars_cluster.engines.dendrogram import Dendrogram
-from polars_cluster.exceptions import ClusterValueError
+from polars_cluster.encoding.groups import Arranged
+from polars_cluster.encoding.inputs import Frame
+from polars_cluster.engines.rules import NearestLeaf, Rule
+from polars_cluster.exceptions import TooFewRowsError
 from polars_cluster.results.clustering import Clustering
+from polars_cluster.results.group_tree import GroupTree
 from polars_cluster.results.pairs import Form, Keys, check_pairs, pair_frame
-from polars_cluster.results.result import Result
-from polars_cluster.results.tree import Tree
-from polars_cluster.runtime.arrays import Floats, Indices
+from polars_cluster.results.result import Job, Result
+from polars_cluster.results.tree import count_of_cut, dendrogram_columns, linkage_matrix
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, owners_of, starts_of
 from polars_cluster.validity import trees
 
-
-@dataclass(frozen=True)
-class Leaves:
-    """The leaves are the fitted rows, or the centres of a summary."""
-
-    table: Table  # through `geometry.points`
-    of_weightless: Indices | None  # the leaf whose cluster each weightless row shares
-    of_fitted: Indices | None = None  # in a summary, each fitted row's leaf
-    spreads: Floats | float = 0.0  # and the sum of squares within each leaf
+# The columns of the members' frames.
+TREE_COLUMNS = (
+    *("node", "left", "right", "height", "size", "row", "clusters", "gap"),
+    *("variance_lost", "r_squared", "pseudo_f", "pseudo_t2"),
+)
 
 
-class Hierarchy(Result, Tree):
-    """A tree whose leaves are the fitted rows, or a summary's centres. `cut` gives clusters."""
+class Hierarchy(Result, Generic[Frame]):
+    """A tree whose leaves are the fitted rows, or a summary's centres. `cut` gives clusters.
 
-    _leaves: Leaves
+    Under `group_by` there is a tree for each group, and each frame begins with the keys.
+    """
 
-    def __init__(
-        self,
-        encoded: Encoded,
-        name: str,
-        facts: Mapping[str, object],
-        tree: Dendrogram,
-        leaves: Leaves,
-    ) -> None:
-        Result.__init__(self, encoded, name, facts)
-        vars(self).update(_tree=tree, _leaves=leaves)
+    _trees: Sequence[GroupTree]
+
+    def __init__(self, job: Job, grown: Sequence[GroupTree]) -> None:
+        vars(self).update(_job=job, _trees=grown)
+
+    @property
+    def dendrogram(self) -> pl.DataFrame:
+        """Per merge, in order: its `node`, the `left` and `right` nodes, its `height` and `size`.
+
+        Numbers and heights are SciPy's: the n leaves are nodes 0 to n - 1, in input order.
+        """
+        return self._stacked([dendrogram_columns(t.tree, t.node_sizes()) for t in self._trees])
 
     @property
     def leaves(self) -> pl.DataFrame:
@@ -64,120 +65,128 @@ class Hierarchy(Result, Tree):
         return self._merges.clone()
 
     @property
-    def coefficient(self) -> float:
-        """The agglomerative or divisive coefficient: near 1 where the clusters are distinct."""
-        return trees.structure_coefficient(self._tree.children, self._tree.heights)
+    def coefficient(self) -> Any:
+        """The agglomerative or divisive coefficient: near 1 where the clusters are distinct.
 
-    def cophenetic(self, *, form: Form = "long") -> pl.DataFrame:
+        A float or, under `group_by`, a frame with one per group.
+        """
+        values = [trees.structure_coefficient(t.tree.children, t.tree.heights) for t in self._trees]
+        return self._per_group("coefficient", values)
+
+    def cophenetic(self, *, form: Form = "long", group: object = ...) -> pl.DataFrame:
         """The height at which each two leaves join, laid out as by `df.cluster.distances`.
 
-        Under `summarize`, the leaves go by `node`.
+        Under `summarize`, the leaves go by `node`. Under `group_by`, see `to_scipy`.
         """
-        encoded, rows = self._encoded, self._leaf_rows()
-        if self._leaves.of_fitted is None:
+        encoded, place = self._encoded, self._encoded.encoding.keys.place_of(group)
+        grown = self._trees[place]
+        if grown.summary is None:
+            rows = pl.Series(self._leaf_rows()[encoded.stack.span(place)], dtype=pl.UInt32)
             keys = Keys(encoded.frame, encoded.ids).only(rows)
         else:
-            keys = Keys(pl.DataFrame({"node": np.arange(self._tree.rows)}), ["node"])
+            keys = Keys(pl.DataFrame({"node": np.arange(grown.tree.rows)}), ["node"])
         check_pairs(keys, None, form, "distance", "`cophenetic_correlation` needs no such frame.")
-        values = trees.cophenetic_distances(self._drawing(), later=form == "long")
+        values = trees.cophenetic_distances(grown.drawing(), later=form == "long")
         return pair_frame(values, keys, None, form, "distance")
 
-    def cophenetic_correlation(self) -> float:
+    def cophenetic_correlation(self) -> Any:
         """How well the heights at which leaves join follow their distances; 1 is perfect.
 
-        It takes quadratic time and linear memory.
+        A float or, under `group_by`, a frame. It takes quadratic time and linear memory.
         """
-        space = self._encoded.geometry.on_points().space(self._leaves.table)
-        return trees.cophenetic_correlation(space, self._drawing())
+        geometry_of = self._encoded.encoding.geometry
+        values = [
+            trees.cophenetic_correlation(geometry_of(g).on_points().space(t.leaves), t.drawing())
+            for g, t in enumerate(self._trees)
+        ]
+        return self._per_group("cophenetic_correlation", values)
 
-    def cut(self, k: int | None = None, *, height: float | None = None) -> "HierarchyCut":
+    def to_scipy(self, group: object = ...) -> Floats:
+        """The linkage matrix that `scipy.cluster.hierarchy` takes. Its sizes count leaves.
+
+        Parameters
+        ----------
+        group
+            Under `group_by`: the key of one group, or a tuple of its keys.
+        """
+        return linkage_matrix(self._trees[self._encoded.encoding.keys.place_of(group)].tree)
+
+    def cut(self, k: int | None = None, *, height: float | None = None) -> "HierarchyCut[Frame]":
         """Cut the tree into clusters.
 
         Parameters
         ----------
         k
-            The exact number of clusters, up to the number of distinct rows.
+            The exact number of clusters, up to the number of distinct rows. Under `group_by`, a
+            group with fewer has as many as it can.
         height
             Instead of `k`: keep the merges before the first that is above this height.
         """
-        k = self._count_of_cut(k, height)
-        if k > self._tree.rows and not self._facts["exact"]:
-            raise ClusterValueError(
-                f"`k` is {k:,}, but the summary has only {self._tree.rows:,} centres",
-                "lower `k`, or raise `summarize`.",
-            )
-        self._encoded.require_distinct_rows(k, self._tree.distinct)
-        return HierarchyCut(self, k)
+        wanted, first = [count_of_cut(t.tree, k, height) for t in self._trees], self._trees[0].tree
+        if not self._encoded.grouped:
+            if wanted[0] > first.rows and not self._job.facts["exact"][0]:
+                raise TooFewRowsError(
+                    f"`k` is {wanted[0]:,}, but the summary has only {first.rows:,} centres",
+                    "lower `k`, or raise `summarize`.",
+                )
+            self._encoded.require_distinct_rows(wanted[0], first.distinct)
+        counts = [min(count, t.tree.distinct) for count, t in zip(wanted, self._trees, strict=True)]
+        return HierarchyCut(self, counts)
 
     def __repr__(self) -> str:
-        tops = ", ".join(f"{height:.4g}" for height in self._tree.heights[:-7:-1])
+        heights = [] if self._encoded.grouped else self._trees[0].tree.heights[:-7:-1].tolist()
+        tops = ", ".join(f"{height:.4g}" for height in heights)
         return self._headline() + (f"\n  top heights: {tops}" if tops else "")
 
-    def _leaf_rows(self) -> pl.Series:
-        rows = self._encoded.fitted_rows
-        rows = np.arange(len(self._encoded.table)) if rows is None else rows
-        return pl.Series(rows, dtype=pl.UInt32)
+    def _leaf_rows(self) -> Indices:
+        return Arranged(self._encoded.fitted_rows, self._encoded.stack.starts).all_rows()
 
-    def _node_sizes(self) -> Indices:
-        if self._leaves.of_fitted is None:
-            return self._tree.sizes
-        return self._tree.totals(np.bincount(self._leaves.of_fitted))
+    def _stacked(self, groups: Sequence[Mapping[str, NDArray[Any]]]) -> pl.DataFrame:
+        owners = owners_of(starts_of([len(next(iter(each.values()))) for each in groups]))
+        columns = {
+            name: pl.Series(np.concatenate([each[name] for each in groups]), nan_to_null=True)
+            for name in groups[0]
+        }
+        return self._encoded.groups.keys.beside(owners, columns)
 
-    def _drawing(self) -> trees.Drawing:
-        return trees.Drawing(self._tree.drawing_order(), *self._tree.joints(), self._tree.heights)
+    def _per_group(self, name: str, values: list[float]) -> float | pl.DataFrame:
+        if self._encoded.grouped:
+            return self._stacked([{name: np.array([value])} for value in values])
+        return values[0]
 
     @cached_property
     def _drawn_leaves(self) -> pl.DataFrame:
-        nodes = pl.Series(self._tree.drawing_order())
-        if self._leaves.of_fitted is not None:
-            return pl.DataFrame(
-                {"node": nodes, "size": pl.Series(self._node_sizes()).gather(nodes)}
-            )
-        keys = Keys(self._encoded.frame, self._encoded.ids).at(self._leaf_rows().gather(nodes))
-        return pl.DataFrame({"node": nodes} | keys)
+        encoded, orders = self._encoded, [each.tree.drawing_order() for each in self._trees]
+        if self._trees[0].summary:
+            pairs = zip(self._trees, orders, strict=True)
+            return self._stacked([{"node": o, "size": t.node_sizes()[o]} for t, o in pairs])
+        nodes, owners = np.concatenate(orders), encoded.stack.owners()
+        rows = pl.Series(self._leaf_rows()[encoded.stack.starts[owners] + nodes], dtype=pl.UInt32)
+        ids = [name for name in encoded.ids if name not in encoded.groups.keys.names]
+        columns = {"node": pl.Series(nodes)} | Keys(encoded.frame, ids).at(rows)
+        return encoded.groups.keys.beside(owners, columns)
 
     @cached_property
     def _merges(self) -> pl.DataFrame:
-        tree = self._tree
-        with np.errstate(all="ignore"):
-            figures = {"height": tree.heights.copy(), "gap": np.diff(tree.heights, append=np.nan)}
-            figures |= self._variance_figures()
-        nodes = np.arange(tree.rows, len(tree.sizes))
-        return pl.DataFrame(
-            {"node": pl.Series(nodes), "clusters": pl.Series(len(tree.sizes) - nodes)}
-            | {name: pl.Series(values, nan_to_null=True) for name, values in figures.items()}
-        )
-
-    def _variance_figures(self) -> dict[str, Floats]:
-        names = "variance_lost", "r_squared", "pseudo_f", "pseudo_t2"
-        children, count = self._tree.children, self._tree.rows
-        if not self._encoded.geometry.has_points:
-            return {name: np.full(count - 1, np.nan) for name in names}
-        added, own, weights = trees.merge_squares(
-            self._leaves.table, children, self._leaves.spreads
-        )
-        clusters = np.arange(count - 1, 0, -1)
-        within = own[:count].sum() + np.cumsum(added)
-        between = np.append(np.cumsum(added[:0:-1])[::-1], 0.0)[: count - 1]
-        # Weights that average less than 1 are shares, and not counts of rows.
-        rows = weights * max(len(self._encoded.table) / weights[-1], 1.0)
-        pseudo_f = between / (clusters - 1) / (within / (rows[-1] - clusters))
-        pseudo_t2 = added / (own[children].sum(axis=1) / (rows[count:] - 2))
-        figures = added / own[-1], between / own[-1], pseudo_f, pseudo_t2
-        return {
-            name: np.where(np.isfinite(values) & (values >= 0), values, np.nan)
-            for name, values in zip(names, figures, strict=True)
-        }
+        return self._stacked([t.merges(self._encoded.geometry.has_points) for t in self._trees])
 
 
-class HierarchyCut(Clustering, Hierarchy):
+class HierarchyCut(Clustering[Frame], Hierarchy[Frame]):
     """A `Clustering` cut from a tree. It has the tree's members too, so it can be cut again."""
 
-    def __init__(self, whole: Hierarchy, k: int) -> None:
-        known, leaves = (whole._encoded, whole._name, whole._facts), whole._leaves
-        clusters = whole._tree.cut(k)
-        labels = [clusters if leaves.of_fitted is None else clusters.take(leaves.of_fitted)]
-        if leaves.of_weightless is not None:
-            labels.append(clusters.take(leaves.of_weightless))
-        Hierarchy.__init__(self, *known, whole._tree, leaves)
-        Clustering.__init__(self, *known, labels, k)
+    _leaf_labels: list[Codes]
+
+    def __init__(self, whole: Hierarchy[Frame], counts: Sequence[int]) -> None:
+        Hierarchy.__init__(self, whole._job, whole._trees)
+        starts = starts_of(counts)
+        cuts = [grown.cut(k) for grown, k in zip(self._trees, counts, strict=True)]
+        of_rows, of_leaves = (
+            [part + start for part, start in zip(parts, starts.tolist(), strict=False)]
+            for parts in zip(*cuts, strict=True)
+        )
+        vars(self).update(_fitted_labels=np.concatenate(of_rows), _starts=starts)
+        vars(self).update(_leaf_labels=of_leaves)
+
+    @cached_property
+    def _rule(self) -> Rule:  # type: ignore[override]
+        return NearestLeaf([grown.locator() for grown in self._trees], self._leaf_labels)

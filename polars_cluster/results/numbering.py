@@ -1,33 +1,55 @@
-"""Cluster numbers for every method: by falling size, and among equals by the smallest row."""
+"""Cluster numbers for every method: by falling size, or else after an earlier model's."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from polars_cluster.distances.content import compare_rows
 from polars_cluster.distances.table import Rows, Table
-from polars_cluster.runtime.arrays import Codes, Indices
+from polars_cluster.runtime.arrays import Codes, Indices, owners_of
 from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.scalars import item, put
+from polars_cluster.validity.agreement import best_matching
 
 
-def count_members(labels: list[Codes], k: int) -> Indices:
+def count_members(labels: Sequence[Codes], k: int) -> Indices:
     sizes = np.zeros(k, np.int64)
     for part in labels:
         _count(part, sizes)
     return sizes
 
 
-def rank_clusters(table: Table, labels: Codes, sizes: Indices) -> Indices:
-    """The engine's labels, in the order of the numbers that they get."""
-    if len(set(sizes.tolist())) == len(sizes):
-        return np.argsort(-sizes)
-    smallest = np.full(len(sizes), -1)
-    _find_smallest_rows(table.rows, labels, smallest)
-    return np.lexsort((*table.take(smallest).sort_keys(), -sizes))
+def number_by_size(table: Table, labels: Codes, sizes: Indices, starts: Indices) -> Indices:
+    """Each label's number in its group. Among equal sizes, the smallest row comes first."""
+    groups = owners_of(starts)
+    keys = [-sizes, groups]
+    if len(set((groups * (sizes.max() + 1) + sizes).tolist())) < len(sizes):
+        smallest = np.full(len(sizes), -1)
+        _find_smallest_rows(table.rows, labels, smallest)
+        keys[:0] = table.take(smallest).sort_keys()
+    return np.lexsort(keys).argsort() - starts[groups]
 
 
-def renumber(labels: Codes, ranking: Indices) -> Codes:
+def follow(earlier: Codes, labels: Codes, numbers: Indices, starts: Indices) -> Indices:
+    """Other numbers, under which most rows keep their `earlier` one, which is -1 for none.
+
+    Clusters that continue none take the free numbers, in the order of their present ones.
+    """
+    groups, total = owners_of(starts), len(numbers)
+    places, firsts = starts[groups] + numbers, starts[groups[labels]]
+    kept = (earlier >= 0) & (earlier < np.diff(starts)[groups[labels]])
+    cells, counts = np.unique((places[labels] * total + firsts + earlier)[kept], return_counts=True)
+    ours, theirs = np.divmod(cells, total)
+    chosen, targets = best_matching(ours, theirs, counts.astype(np.float64)), np.full(total, -1)
+    targets[ours[chosen]] = theirs[chosen]
+    targets[targets < 0] = np.setdiff1d(np.arange(total), theirs[chosen])
+    followed: Indices = targets[places] - starts[groups]
+    return followed
+
+
+def look_up(labels: Codes, numbers: Indices) -> Codes:
     numbered = np.empty_like(labels)
-    _look_up(labels, np.argsort(ranking), numbered)
+    _look_up(labels, numbers, numbered)
     return numbered
 
 

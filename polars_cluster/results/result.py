@@ -1,15 +1,21 @@
 """What every fitted result can say about its input."""
 
 from collections.abc import Mapping
-from typing import NoReturn
+from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from polars_cluster.encoding.encoder import Encoded, Treatment
 from polars_cluster.encoding.features import NumberFeature
+from polars_cluster.encoding.rows import incomplete
 from polars_cluster.messages import counted
+from polars_cluster.results.immutable import Immutable
+from polars_cluster.results.model import Model
+from polars_cluster.runtime.arrays import Floats, Indices
 
-_FEATURES_SCHEMA = {
+FEATURES_SCHEMA = {
     "column": pl.String,
     "used": pl.Boolean,
     "reason": pl.String,
@@ -19,7 +25,7 @@ _FEATURES_SCHEMA = {
     "nulls": pl.Int64,
     "importance": pl.Float64,
 }
-_SUMMARY_SCHEMA = {
+SUMMARY_SCHEMA = {
     "method": pl.String,
     "k": pl.Int64,
     "rows": pl.Int64,
@@ -34,79 +40,119 @@ _SUMMARY_SCHEMA = {
 }
 
 
-class Immutable:
-    """Each member is a new frame, so changing one changes nothing else."""
+@dataclass(frozen=True)
+class Job:
+    """What a call was given, and what it found out on the way."""
 
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"a {type(self).__name__} cannot be changed")
+    encoded: Encoded
+    name: str
+    lazy: bool
+    previous: Model | None
+    # For the summary: each is one value, or an array with one per group that has a fit.
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return " ".join(self.facts[key] for key in ("method", "linkage") if key in self.facts)
 
 
 class Result(Immutable):
-    _encoded: Encoded
-    _name: str
-    _facts: Mapping[str, object]
-
-    def __init__(self, encoded: Encoded, name: str, facts: Mapping[str, object]) -> None:
-        vars(self).update(_encoded=encoded, _name=name, _facts=facts)
+    _job: Job
 
     @property
     def summary(self) -> pl.DataFrame:
-        """One row about the fit. A figure that the method does not have is null."""
-        rows = self._labelled_count()
+        """One row about the fit, or one per group. A figure that the method lacks is null."""
+        groups = self._encoded.groups
+        sizes, fitted = groups.sizes(), groups.count
+        rows = np.append(self._labelled_counts(), np.zeros(len(sizes) - fitted, np.int64))
         facts = {
             "rows": rows,
-            "skipped": self._encoded.frame.height - rows,
+            "skipped": sizes - rows,
             "features": len(self._encoded.features),
             "metric": self._encoded.geometry.name,
-            **self._facts,
+            **self._job.facts,
             **self._measures(),
         }
-        return pl.DataFrame({name: [facts.get(name)] for name in _SUMMARY_SCHEMA}, _SUMMARY_SCHEMA)
+
+        def column(name: str) -> pl.Series:
+            given = np.array(facts.get(name))
+            values = given if given.ndim else given.repeat(len(sizes))
+            unfitted = [0 if name == "k" else None] * (len(sizes) - len(values))
+            return pl.Series(values.tolist() + unfitted, dtype=SUMMARY_SCHEMA[name])
+
+        return groups.keys.beside(np.arange(len(sizes)), {n: column(n) for n in SUMMARY_SCHEMA})
 
     @property
     def features(self) -> pl.DataFrame:
         """Per input column: whether and how it was used, and how much it separates clusters."""
-        importance = self._importance()
-        rows = [_describe(treatment, importance) for treatment in self._encoded.treatments]
-        return pl.DataFrame(rows, _FEATURES_SCHEMA, orient="row")
+        importance, groups = self._importance(), self._encoded.groups
+        blank = np.full(groups.count, np.nan)
+        described = [
+            self._describe(treatment, importance.get(treatment.column.name, blank))
+            for treatment in self._encoded.treatments
+        ]
+        rows = [row for group in zip(*described, strict=True) for row in group]
+        frame = pl.DataFrame(rows, FEATURES_SCHEMA, orient="row").fill_nan(None)
+        return groups.keys.beside(np.arange(groups.count).repeat(len(described)), frame.to_dict())
 
-    def _measures(self) -> Mapping[str, object]:
+    @property
+    def _encoded(self) -> Encoded:
+        return self._job.encoded
+
+    def _measures(self) -> Mapping[str, Any]:
         """The summary's figures that take work."""
         return {}
 
-    def _importance(self) -> Mapping[str, float]:
+    def _importance(self) -> Mapping[str, Floats]:
         return {}
 
-    def _labelled_count(self) -> int:
-        return sum(len(table) for table, _ in self._encoded.placed_tables())
+    def _labelled_counts(self) -> Indices:
+        counts: Indices = np.sum([stack.sizes for stack, _ in self._encoded.placed], axis=0)
+        return counts
+
+    def _describe(self, treatment: Treatment, importance: Floats) -> list[tuple[object, ...]]:
+        """A row of `features` for each group."""
+        name, feature, count = treatment.column.name, treatment.feature, len(importance)
+        nulls = self._nulls_by_group(treatment)
+        if feature is None:
+            return [(name, False, treatment.reason, None, None, None, n, None) for n in nulls]
+        scales: list[str] | list[None] = [None] * count
+        varies = np.full(count, feature.varies)
+        if isinstance(feature, NumberFeature):
+            scales, varies = feature.scale_names, varies & feature.scalings.figures.varies.any(0)
+        idle = "constant, so it adds no distance" if feature.weight else "weight 0"
+        return [
+            (name, True, None if counts else idle, feature.kind, scale, feature.weight, *figures)
+            for counts, scale, *figures in zip(
+                varies.tolist(), scales, nulls, importance.tolist(), strict=True
+            )
+        ]
+
+    def _nulls_by_group(self, treatment: Treatment) -> list[int]:
+        groups, series = self._encoded.groups, treatment.column.series
+        if groups.numbers is None or not treatment.nulls:
+            return [treatment.nulls] * groups.count
+        missing = series.is_null().to_numpy()
+        if treatment.feature:
+            missing = incomplete(treatment.feature.read(series, strict=False))
+        counts = np.bincount(groups.numbers[missing], minlength=groups.count)
+        return list(counts[: groups.count].tolist())
 
     def _with_ids(self, columns: Mapping[str, pl.Series]) -> pl.DataFrame:
         frame = self._encoded.frame
-        return pl.DataFrame({name: frame[name] for name in self._encoded.ids} | dict(columns))
+        return pl.DataFrame({name: frame[name] for name in self._encoded.carried} | dict(columns))
 
     def _headline(self, *details: str) -> str:
-        method = " ".join(
-            str(self._facts[key]) for key in ("method", "linkage") if key in self._facts
-        )
-        rows, features = self._labelled_count(), len(self._encoded.features)
+        encoded, rows = self._encoded, int(self._labelled_counts().sum())
         parts = [*details, counted(rows, "row")]
-        if features:
-            parts.append(counted(features, "feature"))
-        if (metric := self._encoded.geometry.name) != "euclidean":
+        if encoded.grouped:
+            parts.insert(0, counted(len(encoded.groups.keys), "group"))
+        if encoded.features:
+            parts.append(counted(len(encoded.features), "feature"))
+        if (metric := encoded.geometry.name) != "euclidean":
             parts.append(metric)
-        if skipped := self._encoded.frame.height - rows:
+        if skipped := encoded.frame.height - rows:
             parts.append(f"{counted(skipped, 'row')} skipped")
-        if not self._facts["exact"]:
+        if not np.all(self._job.facts["exact"]):
             parts.append("approximate")
-        return f"{type(self).__name__}: {method}, {', '.join(parts)}"
-
-
-def _describe(treatment: Treatment, importance: Mapping[str, float]) -> tuple[object, ...]:
-    name, feature = treatment.column.name, treatment.feature
-    if feature is None:
-        return name, False, treatment.reason, None, None, None, treatment.nulls, None
-    idle = "constant, so it adds no distance" if feature.weight else "weight 0"
-    reason = None if feature.varies else idle
-    scale = feature.scale if isinstance(feature, NumberFeature) else None
-    share = importance.get(name)
-    return name, True, reason, feature.kind, scale, feature.weight, treatment.nulls, share
+        return f"{type(self).__name__}: {self._job.title}, {', '.join(parts)}"

@@ -10,7 +10,8 @@ from polars_cluster.distances.ties import first_least
 from polars_cluster.engines.dendrogram import Dendrogram
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.messages import counted
-from polars_cluster.results.tree import Tree
+from polars_cluster.results.immutable import Immutable
+from polars_cluster.results.tree import count_of_cut, dendrogram_columns, linkage_matrix
 from polars_cluster.runtime.arrays import Floats, Indices
 
 
@@ -22,10 +23,11 @@ class Variables(NamedTuple):
     associations: Floats  # (p, p), from 0 to 1
 
 
-class VariableClusters(Tree):
+class VariableClusters(Immutable):
     """A tree whose leaves are columns, cut into groups with one representative each."""
 
     _variables: Variables
+    _tree: Dendrogram
     _name: str
     _k: int
 
@@ -33,7 +35,7 @@ class VariableClusters(Tree):
         self, variables: Variables, tree: Dendrogram, name: str, k: int | None, height: float | None
     ) -> None:
         vars(self).update(_variables=variables, _tree=tree, _name=name)
-        vars(self).update(_k=self._count_of_cut(k, height))
+        vars(self).update(_k=count_of_cut(tree, k, height))
         if self._k > tree.rows:
             raise ClusterValueError(
                 f"`k` is {self._k:,}, but there are only {counted(tree.rows, 'usable column')}",
@@ -84,6 +86,15 @@ class VariableClusters(Tree):
         return pl.DataFrame(
             {"node": nodes, "column": pl.Series(self._variables.names).gather(nodes)}
         )
+
+    @property
+    def dendrogram(self) -> pl.DataFrame:
+        """Per merge, in order: `node`, `left`, `right`, `height` and `size`."""
+        return pl.DataFrame(dendrogram_columns(self._tree, self._tree.sizes))
+
+    def to_scipy(self) -> Floats:
+        """The linkage matrix that `scipy.cluster.hierarchy` takes."""
+        return linkage_matrix(self._tree)
 
     def cut(self, k: int | None = None, *, height: float | None = None) -> "VariableClusters":
         """Cut the same tree into `k` clusters, or at a height of 1 less the association."""

@@ -1,6 +1,8 @@
 """Names for array types, allocation for vector code, and small operations on arrays."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -51,3 +53,27 @@ def round_up(count: int, multiple: int) -> int:
 def sum_by(groups: Indices, values: Floats, count: int = 0) -> Floats:
     """The sum of the values in each group, for at least `count` groups."""
     return np.asarray(np.bincount(groups, values, count), np.float64)
+
+
+def starts_of(sizes: Sequence[int] | Indices) -> Indices:
+    """(m + 1,): where each of m runs of these sizes begins, and where the last ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    starts[1:] = sizes
+    return starts.cumsum()
+
+
+def owners_of(starts: Indices) -> Indices:
+    """The run that each position lies in."""
+    return np.arange(len(starts) - 1).repeat(starts[1:] - starts[:-1])
+
+
+def spans_of(starts: Indices) -> list[slice]:
+    return list(itertools.starmap(slice, itertools.pairwise(starts.tolist())))
+
+
+def sum_runs(values: NDArray[Any], starts: Indices) -> Floats:
+    """The sum along the first axis over each run; zero for an empty one."""
+    sums, filled = np.zeros((len(starts) - 1, *values.shape[1:])), starts[1:] > starts[:-1]
+    if len(values):
+        sums[filled] = np.add.reduceat(values, starts[:-1][filled], dtype=np.float64)
+    return sums

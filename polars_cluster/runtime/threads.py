@@ -104,3 +104,11 @@ def map_items(task: Callable[[Item], Result], items: Sequence[Item], cost: float
     workers = _workers(len(items), cost * len(items)) if 2 * cost >= _WORTH_SHARING else 1
     _share(run_item, len(items), workers)
     return [results[index] for index in range(len(items))]
+
+
+def map_groups(task: Callable[[Item], Result], groups: Sequence[Item], cost: float) -> list[Result]:
+    """Like `map_items`, for whole fits. Long ones go one by one, and share out their own work.
+
+    That keeps the memory to that of one fit, and Ctrl-C from waiting for a helper's.
+    """
+    return map_items(task, groups, cost if cost < _LONGEST_PIECE else 0.0)

@@ -1,15 +1,19 @@
 """How the sum of squares between clusters divides among the axes."""
 
+import numpy as np
+
 from polars_cluster.distances.centres import cluster_means
 from polars_cluster.distances.table import Table
-from polars_cluster.runtime.arrays import Codes, Floats
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, owners_of, sum_runs
 
 
-def between_squares(table: Table, labels: Codes, k: int) -> Floats:
-    """(p + L,): each axis' part of the between-cluster sum of squares."""
-    means, weights = cluster_means(table, labels, k)
-    means -= means[weights.argmax()].copy()
-    means -= (means * (weights / weights.sum())[:, None]).sum(axis=0)
-    squares: Floats = (means * means * weights[:, None]).sum(axis=0)
-    squares[table.width :] *= table.levels.weights
+def between_squares(table: Table, labels: Codes, starts: Indices) -> Floats:
+    """(groups, p + L): each axis' part. A group's clusters begin at its start."""
+    (means, weights), groups = cluster_means(table, labels, int(starts[-1])), owners_of(starts)
+    heaviest = np.lexsort((-weights, groups))[starts[:-1]]
+    means -= means[heaviest[groups]]
+    shares = weights / sum_runs(weights, starts)[groups]
+    means -= sum_runs(means * shares[:, None], starts)[groups]
+    squares = sum_runs(means * means * weights[:, None], starts)
+    squares[:, table.width :] *= table.levels.weights
     return squares

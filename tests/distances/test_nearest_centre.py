@@ -5,14 +5,14 @@ from numpy.testing import assert_array_equal
 from polars_cluster.distances.centres import centres_at
 from polars_cluster.distances.content import distinct_rows
 from polars_cluster.distances.nearest_centre import nearest_centres
-from polars_cluster.distances.table import EVEN, UNWEIGHTED, Levels, Rows, Table
+from polars_cluster.distances.table import EVEN, UNWEIGHTED, Rows, Table
 from polars_cluster.distances.tiles import tile_rows, viewpoint_of
 from tests import oracles
 
 
 def table_of(values):
     rows = Rows(values, np.empty(0, np.int32), 0, EVEN, UNWEIGHTED)
-    levels = Levels(np.empty(0), np.zeros(1, np.int64), np.empty(0, np.bool_))
+    levels = Table.of_numbers(np.zeros((1, 1))).levels
     return Table(rows, levels, values.min(axis=0), np.ptp(values, axis=0))
 
 

@@ -34,7 +34,7 @@ def with_odd(values, *odd):
     [
         (PLAIN.clear(), 1, {}, ValueError, "the frame is empty"),
         (pl.DataFrame(), 1, {}, ValueError, "the frame is empty"),
-        (PLAIN.lazy(), 1, {}, TypeError, r"LazyFrame.*\n\n.*collect"),
+        ({"x": [1]}, 1, {}, TypeError, r"dict, not a polars frame.*\n\n.*convert"),
         (pl.DataFrame({"id": [1, 2]}), 1, {}, ValueError, "no usable column:\n  'id': named like"),
         (PLAIN, 1, {"columns": []}, ValueError, "no usable column"),
         (PLAIN, 1, {"columns": ["Spent"]}, ValueError, "did you mean 'spend'"),

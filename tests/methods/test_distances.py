@@ -339,7 +339,7 @@ NUMBERS = pl.DataFrame({"x": [1.0, 2.0, 500.0], "y": [0, 1, 0], "distance": [7, 
         (NUMBERS, {"other": NUMBERS.drop("y"), "id": "y"}, "lacks the `id` column 'y'"),
         (NUMBERS, {"other": NUMBERS.cast({"x": pl.String})}, "Float64 in the frame, but String"),
         (NUMBERS, {"other": NUMBERS.clear()}, "`other` is empty"),
-        (NUMBERS, {"other": NUMBERS.lazy()}, "collect"),
+        (NUMBERS, {"other": [1.0]}, "`other` is of type list"),
     ],
 )
 def test_bad_input(frame, options, message):

@@ -1,0 +1,52 @@
+"""What counts as a table: a polars frame, eager or lazy, or anything that streams Arrow."""
+
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, cast
+
+import polars as pl
+
+from polars_cluster.exceptions import ClusterTypeError
+
+# The kind of frame that comes back: lazy for a LazyFrame, and else eager.
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Frame = typing_extensions.TypeVar(
+        "Frame", bound=pl.DataFrame | pl.LazyFrame, default=pl.DataFrame
+    )
+else:
+    Frame = TypeVar("Frame")
+
+
+class ArrowStream(Protocol):
+    """A table of pyarrow, pandas or DuckDB, for example."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+AnyTable: TypeAlias = pl.DataFrame | pl.LazyFrame | ArrowStream
+
+
+def collected(argument: str, table: object) -> pl.DataFrame:
+    """A plan runs once, here, so its rows keep their order whatever is attached to them."""
+    if isinstance(table, pl.DataFrame):
+        return table
+    if isinstance(table, pl.LazyFrame):
+        return table.collect()
+    subject = f"`{argument}` is of type {type(table).__name__}"
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise ClusterTypeError(
+            f"{subject}, not a polars frame or an Arrow stream",
+            "convert it with `pl.DataFrame(...)`.",
+        )
+    try:
+        return pl.DataFrame(table)
+    except (ValueError, TypeError, NotImplementedError, pl.exceptions.PolarsError) as error:
+        raise ClusterTypeError(
+            f"{subject}, and polars cannot read it: {error}",
+            "give each column a name of its own and values of one type.",
+        ) from error
+
+
+def like(table: Frame | ArrowStream, frame: pl.DataFrame) -> Frame:
+    """The frame, made lazy if the table was."""
+    return cast(Frame, frame.lazy() if isinstance(table, pl.LazyFrame) else frame)

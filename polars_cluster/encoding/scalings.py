@@ -1,0 +1,111 @@
+"""The scalings of one column, for each of its dimensions and each group, as arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from polars_cluster.encoding.scaling import Interpolation, Scaling, bend
+from polars_cluster.runtime.arrays import Floats, Indices, Mask, owners_of
+
+
+class Figures(NamedTuple):
+    """Each is (dimensions, groups), and means what it does in a `Scaling` and its moments."""
+
+    low: Floats
+    high: Floats
+    mean: Floats
+    deviation: Floats
+    center: Floats
+    divisor: Floats
+    floor: Floats
+    ceiling: Floats
+    shift: Floats
+    size: Floats
+
+    @property
+    def varies(self) -> Mask:
+        return self.low < self.high
+
+    @property
+    def anchor(self) -> Floats:
+        """What the table subtracts in place of the center, which distances do not depend on.
+
+        Subtracting a mean that an outlier has dragged far off would blur the other rows. This
+        removes a large offset only where the subtraction is exact.
+        """
+        low, high = self.low, self.high
+        return low * ((low > 0) & (high / 2 <= low)) + high * ((high < 0) & (low / 2 >= high))
+
+
+@dataclass(frozen=True)
+class Scalings:
+    names: tuple[str, ...]  # per group
+    array: Floats  # (figures, dimensions, groups)
+    rankings: dict[tuple[int, int], Interpolation]  # by dimension and group
+
+    @classmethod
+    def of(cls, dimensions: Sequence[Sequence[Scaling]]) -> Self:
+        rows = [
+            [(m.low, m.high, m.mean, m.deviation, *rest) for _, m, *rest, _ in groups]
+            for groups in dimensions
+        ]
+        names = [each.name for each in dimensions[0]]
+        for group in range(len(names) if dimensions[1:] else 0):
+            column = [groups[group] for groups in dimensions]
+            varying = {each.name for each in column if each.moments.low < each.moments.high}
+            names[group] = " or ".join(sorted(varying)) or names[group]
+        rankings = {
+            (dimension, group): each.ranking
+            for dimension, groups in enumerate(dimensions)
+            for group, each in enumerate(groups)
+            if each.ranking
+        }
+        return cls(tuple(names), np.array(rows).transpose(2, 0, 1).copy(), rankings)
+
+    @cached_property
+    def figures(self) -> Figures:
+        return Figures._make(self.array)
+
+    @cached_property
+    def varying(self) -> list[int]:
+        """The dimensions that are not constant in every group."""
+        dimensions: list[int] = np.flatnonzero(self.figures.varies.any(axis=1)).tolist()
+        return dimensions
+
+    @cached_property
+    def warps(self) -> bool:
+        return bool(self.rankings or self.figures.size.any())
+
+    def taking_from(self, earlier: Self, places: Indices) -> Self:
+        """Each group with the scalings of the earlier group at its place, unless that is -1."""
+        kept = dict(enumerate(places.tolist()))
+        names = (earlier.names[kept[g]] if kept[g] >= 0 else n for g, n in enumerate(self.names))
+        rankings = {key: each for key, each in self.rankings.items() if kept[key[1]] < 0} | {
+            (dimension, group): earlier.rankings[dimension, place]
+            for dimension in range(self.array.shape[1])
+            for group, place in kept.items()
+            if (dimension, place) in earlier.rankings
+        }
+        array = np.where(places < 0, self.array, earlier.array[:, :, places])
+        return type(self)(tuple(names), array, rankings)
+
+    def warp(self, dimension: int, values: Floats, starts: Indices) -> Floats:
+        """The values of each group, bent or ranked."""
+        if not self.warps:
+            return values
+        shift, size = self.figures.shift[dimension], self.figures.size[dimension]
+        if len(size) == 1 and size[0]:
+            return bend(values, shift[0], size[0])
+        if size.any():
+            owners = owners_of(starts)
+            bent = bend(values, shift[owners], np.where(size, size, 1.0)[owners])
+            return np.where((size > 0)[owners], bent, values)
+        values = values.copy()
+        for group in np.diff(starts).nonzero()[0].tolist():
+            if ranking := self.rankings.get((dimension, group)):
+                span = slice(starts[group], starts[group + 1])
+                values[span] = ranking(values[span])
+        return values

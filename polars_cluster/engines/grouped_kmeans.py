@@ -1,0 +1,99 @@
+"""K-means in each group of a stack: the short ones together, and the long ones one by one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from polars_cluster.distances.centres import centres_at, cluster_means
+from polars_cluster.distances.content import count_distinct
+from polars_cluster.distances.stack import Stack
+from polars_cluster.engines import hartigan
+from polars_cluster.engines.kmeans import LEAST_SAMPLE, fit_kmeans, require_kmeans_memory
+from polars_cluster.engines.rules import NearestCentre
+from polars_cluster.engines.seeding import SeedingRule
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask, owners_of, starts_of
+from polars_cluster.runtime.progress import Progress
+from polars_cluster.runtime.threads import map_groups
+
+# From a group and its number of clusters to their starting means, if it has any.
+Starts: TypeAlias = Callable[[int, int], Floats | None]
+
+
+@dataclass(frozen=True)
+class Partitions:
+    rule: NearestCentre
+    labels: Codes  # (n,), counted through all groups
+    iterations: Indices  # (groups,)
+    converged: Mask
+
+
+def fit_groups(
+    stack: Stack,
+    k: int,
+    init: Starts | SeedingRule | None,
+    *,
+    max_iter: int,
+    tol: float,
+    seed: int,
+    progress: Progress,
+) -> Partitions:
+    """A group with fewer than `k` distinct rows gets a cluster for each."""
+    table, sizes, alone = stack.table, stack.sizes, stack.count == 1
+    longest = 0 if init else min(hartigan.most_rows(table, k), LEAST_SAMPLE)
+    short, long = np.flatnonzero(sizes <= longest), np.flatnonzero(sizes > longest).tolist()
+    require_kmeans_memory(table, k, int(np.minimum(sizes, k).sum()))
+
+    progress.stage("k-means" if alone else "k-means: groups", stack.count)
+    labels, counts = np.zeros(len(table), np.int32), np.empty(stack.count, np.int64)
+    counts[long] = [min(k, count_distinct(stack[group], k)) for group in long]
+    if len(short):
+        counts[short] = hartigan.search_groups(stack, short, k, seed, labels, progress)
+    starts = starts_of(counts)
+    means = np.zeros((starts[-1], table.axes))
+    given: dict[int, Floats | SeedingRule | None] = {
+        group: init(group, counts[group]) if callable(init) else init for group in long
+    }
+    if len(short):
+        labels += starts[:-1].astype(np.int32).repeat(sizes)
+        given |= _finish_short(stack, short, labels, means, starts)
+    iterations = np.full(stack.count, min(max_iter, 1))
+    converged = iterations > 0
+
+    def fit(group: int) -> None:
+        first, last = starts[group : group + 2].tolist()
+        bar = progress if alone else Progress()
+        found = fit_kmeans(
+            stack[group],
+            last - first,
+            given[group],
+            max_iter=max_iter,
+            tol=tol,
+            seed=seed,
+            progress=bar,
+        )
+        np.add(found.labels, first, out=labels[stack.span(group)])
+        means[first:last] = found.centres.means
+        iterations[group], converged[group] = found.iterations, found.converged
+        progress.advance(not alone)
+
+    typical = sizes[list(given)].sum() / max(len(given), 1) * table.row_cost
+    map_groups(fit, list(given), 4 * typical)
+    rule = NearestCentre(centres_at(means, table.levels), starts)
+    return Partitions(rule, labels, iterations, converged)
+
+
+def _finish_short(
+    stack: Stack, short: Indices, labels: Codes, means: Floats, starts: Indices
+) -> dict[int, Floats]:
+    """Write the short groups' exact means. Gives those that Lloyd's algorithm would still move."""
+    is_short = np.zeros(stack.count, np.bool_)
+    is_short[short] = True
+    if not is_short.all():
+        rows = np.flatnonzero(is_short.repeat(stack.sizes))
+        stack, labels = stack.take(rows), labels[rows]
+    means[:] = cluster_means(stack.table, labels, len(means))[0]
+    nearest = NearestCentre(centres_at(means, stack.table.levels), starts).assign(stack)
+    unsettled = set(owners_of(starts)[labels[nearest != labels]].tolist())
+    return {group: means[starts[group] : starts[group + 1]].copy() for group in sorted(unsettled)}

@@ -1,0 +1,130 @@
+"""The fitted clusters of all groups, and the label and distance columns that they give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_cluster.distances.centres import (
+    Centres,
+    squared_distances_to_all,
+    squared_distances_to_own,
+)
+from polars_cluster.distances.geometry import Geometry
+from polars_cluster.distances.stack import Stack
+from polars_cluster.encoding.fitted import Placed, positions_of
+from polars_cluster.exceptions import ClusterValueError
+from polars_cluster.results.numbering import look_up
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, owners_of
+from polars_cluster.runtime.memory import require_memory
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """An engine's labels count clusters through all groups; users see numbers within a group."""
+
+    starts: Indices  # (groups + 1,), each group's first label
+    numbers: Indices  # per label
+    centres: Centres | None  # per label, unless the metric has no means
+
+    @cached_property
+    def counts(self) -> Indices:
+        return np.diff(self.starts)
+
+    @cached_property
+    def groups(self) -> Indices:
+        """Per label."""
+        return owners_of(self.starts)
+
+    @cached_property
+    def places(self) -> Indices:
+        """Per label: its place when clusters are listed by group and then by number."""
+        return self.starts[self.groups] + self.numbers
+
+    @cached_property
+    def listed(self) -> Indices:
+        """The labels in that order."""
+        return np.argsort(self.places)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The rows of a frame that have a cluster."""
+
+    clusters: Clusters
+    geometry: Geometry
+    height: int  # of the frame
+    placed: Sequence[Placed]  # as points
+    labels: Sequence[Codes]  # for each of those
+
+    def numbers(self) -> pl.Series:
+        return self._per_row([look_up(labels, self.clusters.numbers) for labels in self.labels])
+
+    def own_distances(self) -> pl.Series:
+        if (centres := self.clusters.centres) is None:
+            return pl.Series([None], dtype=pl.Float64).new_from_index(0, self.height)
+        return self._distances(
+            [
+                squared_distances_to_own(points.table, centres, labels)
+                for (points, _), labels in zip(self.placed, self.labels, strict=True)
+            ]
+        )
+
+    def columns(self, name: str) -> dict[str, pl.Series]:
+        return {name: self.numbers(), f"{name}_distance": self.own_distances()}
+
+    def distance_columns(self, name: str) -> dict[str, pl.Series]:
+        """One for each cluster number; null where a row's group has no such cluster."""
+        require_distances(self.clusters, self.geometry, self.height)
+        parts = [self._squares_to_all(points) for points, _ in self.placed]
+        return {
+            f"{name}_distance_{number}": self._distances(
+                squares, gaps=len(self.clusters.counts) > 1
+            )
+            for number, squares in enumerate(zip(*parts, strict=True))
+        }
+
+    def _squares_to_all(self, points: Stack) -> list[Floats]:
+        clusters, centres = self.clusters, self.clusters.centres
+        assert centres is not None
+        if points.count == 1:
+            squares = squared_distances_to_all(points.table, centres)
+            return [squares[label] for label in clusters.listed]
+        columns = []
+        for number in range(clusters.counts.max()):
+            labels = clusters.listed[clusters.starts[:-1] + np.minimum(number, clusters.counts - 1)]
+            own = labels.astype(np.int32).repeat(points.sizes)
+            columns.append(squared_distances_to_own(points.table, centres, own))
+            columns[-1][(clusters.counts <= number).repeat(points.sizes)] = np.nan
+        return columns
+
+    def _distances(self, squares: Sequence[Floats], gaps: bool = False) -> pl.Series:
+        parts = [self.geometry.in_true_units(self.geometry.from_squares(each)) for each in squares]
+        return self._per_row(parts).fill_nan(None) if gaps else self._per_row(parts)
+
+    def _per_row(self, parts: Sequence[NDArray[Any]]) -> pl.Series:
+        """The values of each placed table, at their rows of the frame; null elsewhere."""
+        if self.placed[0].rows is None:
+            return pl.Series(parts[0])
+        return pl.Series(np.concatenate(parts)).gather(self._positions)
+
+    @cached_property
+    def _positions(self) -> pl.Series:
+        return positions_of(self.placed, self.height)
+
+
+def require_distances(clusters: Clusters, geometry: Geometry, height: int) -> None:
+    if clusters.centres is None:
+        raise ClusterValueError(
+            f"`metric` is {geometry.name!r}, under which a cluster has no mean to measure to",
+            "`df.cluster.distances` and `df.cluster.neighbors` measure between rows.",
+        )
+    require_memory(
+        8 * height * int(k := clusters.counts.max()),
+        f"a frame of distances from {height:,} rows to {k:,} centres",
+        "`labels` has each row's distance to its own centre.",
+    )

@@ -1,0 +1,257 @@
+"""A model as the document of its file, and back. docs/model-file.md describes the format.
+
+Files of every released version must keep loading, so nothing here follows a class by itself.
+"""
+
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+
+from polars_cluster.distances.centres import Centres, centres_at
+from polars_cluster.distances.metrics import METRICS, MetricName
+from polars_cluster.distances.table import EVEN, UNWEIGHTED, Rows, Table
+from polars_cluster.distances.transforms import NOTHING_LEARNED, Learned
+from polars_cluster.encoding.assembly import Layout
+from polars_cluster.encoding.features import (
+    Feature,
+    LevelFeature,
+    NominalKind,
+    NumberFeature,
+    NumberKind,
+)
+from polars_cluster.encoding.fitted import Encoding
+from polars_cluster.encoding.groups import GroupKeys
+from polars_cluster.encoding.levels import FLAG_TEXTS
+from polars_cluster.encoding.options import NullPolicy
+from polars_cluster.encoding.scaling import Interpolation
+from polars_cluster.encoding.scalings import Figures, Scalings
+from polars_cluster.engines.rules import (
+    Locator,
+    MeanLeaves,
+    NearestCentre,
+    NearestLeaf,
+    RowLeaves,
+    Rule,
+)
+from polars_cluster.results.archive import Reader, Writer, opened, require
+from polars_cluster.results.clusters import Clusters
+from polars_cluster.results.drift import Tally, axis_count
+from polars_cluster.results.scorer import Scorer
+from polars_cluster.runtime.arrays import spans_of, starts_of, sum_runs
+
+Document = dict[str, Any]
+
+
+class Saved(NamedTuple):
+    scorer: Scorer
+    baseline: Tally
+    title: str
+    name: str
+
+
+def write_model(path: object, saved: Saved) -> None:
+    put, encoding, clusters = Writer(), saved.scorer.encoding, saved.scorer.clusters
+    learns = any(part.size for each in encoding.learned for part in each)
+    learned = encoding.learned if learns else []
+    document = {
+        "method": saved.title,
+        "name": saved.name,
+        "nulls": encoding.nulls,
+        "unit": encoding.layout.unit,
+        "features": [_write_feature(feature, put) for feature in encoding.features],
+        "metric": {
+            "name": encoding.metric_name,
+            "p": encoding.power,
+            "latitude": encoding.latitude,
+            "learned": [
+                {"levels": put(levels), "divisors": put(divisors), "matrix": put(matrix)}
+                for levels, divisors, matrix in learned
+            ],
+        },
+        "clusters": {
+            "counts": put(clusters.counts),
+            "numbers": put(clusters.numbers),
+            "centres": put(clusters.centres and clusters.centres.means),
+        },
+        "rule": _write_rule(saved.scorer.rule, put),
+        "baseline": {key: put(values) for key, values in saved.baseline._asdict().items()},
+    }
+    put.save(path, document, encoding.keys.frame)
+
+
+def read_model(path: object) -> Saved:
+    with opened(path) as file:
+        document, encoding = file.document, _read_encoding(file)
+        # The shape of the points follows from the encoding, even with no rows.
+        points = encoding.points(encoding.layout.empty())
+        clusters = _read_clusters(document["clusters"], file, encoding, points.table)
+        scorer = Scorer(
+            encoding, _read_rule(document["rule"], file, clusters, points.table), clusters
+        )
+        groups, features = len(encoding.keys), len(encoding.features)
+        axes = sum(map(axis_count, encoding.features))
+        shapes = [
+            (groups,),
+            clusters.numbers.shape,
+            *[(groups, features)] * 2,
+            *[(groups, axes)] * 2,
+        ]
+        baseline = Tally._make(
+            file.floats(document["baseline"][key], *shape, finite=False)
+            for key, shape in zip(Tally._fields, shapes, strict=True)
+        )
+        return Saved(scorer, baseline, *_texts([document["method"], document["name"]]))
+
+
+def _write_feature(feature: Feature, put: Writer) -> Document:
+    common = {
+        "path": feature.path,
+        "weight": feature.weight,
+        "family": feature.family,
+        "declared": feature.declared,
+        "origin": feature.origin,
+        "kind": feature.kind,
+    }
+    if isinstance(feature, LevelFeature):
+        return common | {
+            "levels": feature.levels,
+            "flag": feature.is_flag,
+            "cutoff": put(None if feature.cutoff is None else np.array([feature.cutoff])),
+            "varies": feature.distinct,
+        }
+    scalings, scale = feature.scalings, feature.scale
+    return common | {
+        "order": feature.order,
+        "knots": put(feature.knots),
+        "scale": scale if isinstance(scale, str | None) else float(scale),
+        "treatments": scalings.names,
+        "figures": {key: put(values) for key, values in scalings.figures._asdict().items()},
+        "ranks": [
+            {"dimension": dimension, "group": group, "table": put(np.array(ranking))}
+            for (dimension, group), ranking in scalings.rankings.items()
+        ],
+    }
+
+
+def _read_feature(entry: Document, file: Reader, groups: int) -> Feature:
+    weight, origin, kind = float(entry["weight"]), int(entry["origin"]), entry["kind"]
+    require(0 <= weight < np.inf and entry["path"], "a feature has no path or no weight")
+    common = _texts(entry["path"]), weight, str(entry["family"]), entry["declared"], origin
+    if kind in get_args(NominalKind):
+        levels, flag = _texts(entry["levels"]), bool(entry["flag"])
+        valid = levels == FLAG_TEXTS if flag or kind == "asymmetric" else True
+        require(valid and list(levels) == sorted(set(levels)), "the levels are out of order")
+        cutoff = entry["cutoff"] and file.floats(entry["cutoff"], 1, finite=False).item()
+        return LevelFeature(*common, kind, levels, flag, cutoff, bool(entry["varies"]))
+    require(kind in get_args(NumberKind), "a feature is of an unknown kind")
+    width = None if kind == "embedding" and entry["order"] is None else 1
+    array = np.array(
+        [
+            file.floats(
+                entry["figures"][key], width, groups, finite=key not in ("floor", "ceiling")
+            )
+            for key in Figures._fields
+        ]
+    )
+    rankings = {
+        (int(each["dimension"]), int(each["group"])): Interpolation(
+            *file.floats(each["table"], 2, None)
+        )
+        for each in entry["ranks"]
+    }
+    scalings = Scalings(_texts(entry["treatments"]), array, rankings)
+    usable = array.size and len(scalings.names) == groups and (scalings.figures.divisor > 0).all()
+    require(usable, "a scale is missing")
+    order = None if entry["order"] is None else _texts(entry["order"])
+    knots = entry["knots"] and file.floats(entry["knots"], None)
+    return NumberFeature(*common, kind, order, knots, entry["scale"], scalings)
+
+
+def _read_encoding(file: Reader) -> Encoding:
+    document, keys = file.document, GroupKeys(file.groups)
+    metric, unit, nulls = document["metric"], float(document["unit"]), document["nulls"]
+    name, power, latitude = metric["name"], float(metric["p"]), metric["latitude"]
+    require(name in get_args(MetricName) and name != "precomputed", "the metric is unknown")
+    require(1 <= power < np.inf and latitude in (0, 1) and 0 < unit < np.inf, "the metric is off")
+    require(nulls in get_args(NullPolicy), "the policy for nulls is unknown")
+    features = [_read_feature(entry, file, len(keys)) for entry in document["features"]]
+    require(0 < len(features) == len({f.name for f in features}), "features are missing")
+    layout = Layout(features, METRICS[name].reading, len(keys), unit=unit)
+    learned = [_read_learned(entry, file, layout) for entry in metric["learned"]]
+    learned = learned or [NOTHING_LEARNED] * len(keys)
+    require(len(learned) == len(keys), "a group's metric is missing")
+    return Encoding(features, layout, keys, nulls, name, power, latitude, learned)
+
+
+def _read_learned(entry: Document, file: Reader, layout: Layout) -> Learned:
+    levels = file.integers(entry["levels"], 2, len(layout.levels.weights)).astype(np.bool_)
+    divisors = file.floats(entry["divisors"], None, finite=False)
+    return Learned(levels, divisors, file.floats(entry["matrix"], None, None))
+
+
+def _read_clusters(entry: Document, file: Reader, encoding: Encoding, points: Table) -> Clusters:
+    counts = file.integers(entry["counts"], 2**31, len(encoding.keys))
+    numbers = file.integers(entry["numbers"], 2**31, counts.sum())
+    has_means = encoding.metric.curve is not None
+    centres = _read_centres(entry["centres"], file, points, len(numbers)) if has_means else None
+    clusters = Clusters(starts_of(counts), numbers, centres)
+    distinct = np.array_equal(clusters.places[clusters.listed], np.arange(len(numbers)))
+    within = (numbers < counts[clusters.groups]).all()
+    require(counts.min() > 0 and distinct and within, "the cluster numbers are off")
+    return clusters
+
+
+def _read_centres(reference: Document, file: Reader, points: Table, count: int) -> Centres:
+    return centres_at(file.floats(reference, count, points.axes), points.levels)
+
+
+def _write_rule(rule: Rule, put: Writer) -> Document:
+    if isinstance(rule, NearestCentre):
+        return {"kind": "nearest centre"}
+    groups = [
+        {"labels": put(labels)} | _write_leaves(leaves, put)
+        for leaves, labels in zip(rule.leaves, rule.clusters, strict=True)
+    ]
+    return {"kind": "nearest leaf", "groups": groups}
+
+
+def _write_leaves(leaves: Locator, put: Writer) -> Document:
+    if isinstance(leaves, MeanLeaves):
+        return {"centres": put(leaves.centres.means)}
+    numbers, codes, slots, starts, _ = leaves.rows
+    return {
+        "numbers": put(numbers),
+        "levels": put(codes),
+        "level_counts": put(np.diff(starts) if len(starts) else np.full(len(numbers), slots)),
+        "stand_ins": leaves.stand_ins,
+    }
+
+
+def _read_rule(entry: Document, file: Reader, clusters: Clusters, points: Table) -> Rule:
+    if entry["kind"] == "nearest centre" and clusters.centres:
+        return NearestCentre(clusters.centres, clusters.starts)
+    require(entry["kind"] == "nearest leaf", "the rule is unknown")
+    leaves, labels = [], []
+    for group, span in zip(entry["groups"], spans_of(clusters.starts), strict=True):
+        labels.append(file.integers(group["labels"], span.stop, None).astype(np.int32))
+        require(labels[-1].min() >= span.start, "a leaf is in another group's cluster")
+        leaves.append(_read_leaves(group, file, points, len(labels[-1])))
+    return NearestLeaf(leaves, labels)
+
+
+def _read_leaves(entry: Document, file: Reader, points: Table, count: int) -> Locator:
+    if "centres" in entry:
+        return MeanLeaves(_read_centres(entry["centres"], file, points, count))
+    leads, columns = points.levels.leads, len(points.levels.starts) - 1
+    lengths = file.integers(entry["level_counts"], 2**31, count)
+    codes = file.integers(entry["levels"], len(leads), lengths.sum()).astype(np.int32)
+    starts = starts_of(lengths)
+    require((sum_runs(leads[codes], starts) == columns).all(), "a leaf lacks a level")
+    numbers, slots = file.floats(entry["numbers"], count, points.width), int(lengths.max())
+    rows = Rows(numbers, codes, slots, starts if slots > columns else EVEN, UNWEIGHTED)
+    return RowLeaves(rows, bool(entry["stand_ins"]))
+
+
+def _texts(values: Any) -> tuple[str, ...]:
+    require(all(isinstance(value, str) for value in values), "a name is not text")
+    return tuple(values)

@@ -1,0 +1,62 @@
+"""Labelling the rows of any frame, block by block, by a fitted encoding and a rule."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import polars as pl
+
+from polars_cluster.distances.geometry import Geometry
+from polars_cluster.encoding.fitted import Batch, Encoding, Placed
+from polars_cluster.engines.rules import NearestCentre, Rule
+from polars_cluster.results.clusters import Clusters, Labelled
+from polars_cluster.runtime.threads import map_items
+
+Part = TypeVar("Part")
+
+# The values of a block stay in the processor's cache from reading to labelling.
+_BLOCK_VALUES = 2**20
+# Unless each block must visit every group or leaf.
+_LONG_BLOCK_VALUES = 2**24
+
+
+@dataclass(frozen=True)
+class Scorer:
+    encoding: Encoding
+    rule: Rule
+    clusters: Clusters
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        return self.encoding.geometry()
+
+    def label(self, batch: Batch) -> Labelled:
+        stack, rows = self.encoding.place(batch)
+        points = self.encoding.points(stack)
+        labels = self.rule.assign(points, self.encoding.geometry)
+        height = batch.groups.height
+        return Labelled(self.clusters, self.geometry, height, [Placed(points, rows)], [labels])
+
+    def map_blocks(self, frame: pl.DataFrame, task: Callable[[Batch], Part]) -> list[Part]:
+        encoding = self.encoding
+        width = len(encoding.layout.numbers) + len(encoding.layout.level_features) + 2
+        quick = isinstance(self.rule, NearestCentre) and not encoding.keys.names
+        length = (_BLOCK_VALUES if quick else _LONG_BLOCK_VALUES) // width + 1
+        if frame.height <= length:
+            return [task(encoding.read(frame))]
+        blocks = range(0, frame.height, length)
+        return map_items(
+            lambda start: task(encoding.read(frame.slice(start, length))), blocks, length * width
+        )
+
+    def columns(
+        self, frame: pl.DataFrame, columns_of: Callable[[Labelled], dict[str, pl.Series]]
+    ) -> dict[str, pl.Series]:
+        parts = self.map_blocks(frame, lambda batch: columns_of(self.label(batch)))
+        if len(parts) == 1:
+            return parts[0]
+        return {name: pl.concat([part[name] for part in parts]) for name in parts[0]}
+
+    def numbers(self, frame: pl.DataFrame) -> pl.Series:
+        return self.columns(frame, lambda labelled: {"": labelled.numbers()})[""]
