@@ -9,6 +9,7 @@ import numpy as np
 
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Floats, Indices, aligned_empty, round_up
+from polars_cluster.runtime.caching import cached_property
 from polars_cluster.runtime.compilation import call_at, entry_point, inlined, kernel
 from polars_cluster.runtime.scalars import as_index, item, put
 from polars_cluster.runtime.threads import run_ranges
@@ -82,7 +83,7 @@ class Space:
         )
         return targets
 
-    @functools.cached_property
+    @cached_property
     def targets(self) -> Targets:
         return self.tile(np.arange(len(self)))
 

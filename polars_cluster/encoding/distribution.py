@@ -1,74 +1,137 @@
-"""Order statistics of a column, where a row of weight 2 counts as two rows."""
+"""A column's values in runs, such as groups, and their order statistics.
+
+A row of weight 2 counts as two rows.
+"""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from polars_cluster.distances.table import UNWEIGHTED
-from polars_cluster.runtime.arrays import Floats
+from polars_cluster.encoding.moments import Moments, moments_of
+from polars_cluster.runtime.arrays import Floats, Indices, Mask, spans_of, starts_of, sum_runs
+from polars_cluster.runtime.compilation import kernel
+from polars_cluster.runtime.scalars import as_index, item, larger, put, smaller
 
 
-class Distribution(NamedTuple):
-    values: Floats  # ascending, no NaN
+@dataclass(frozen=True)
+class Runs:
+    values: Floats  # NaN where missing
     weights: Floats  # one per value, or UNWEIGHTED
+    starts: Indices  # (runs + 1,)
 
-    @classmethod
-    def of(cls, values: Floats, weights: Floats) -> "Distribution":
-        if not len(weights):
-            ordered = np.sort(values)
-            return cls(ordered[: np.searchsorted(ordered, np.nan)], UNWEIGHTED)
-        present = ~np.isnan(values)
-        values, weights = values[present], weights[present]
-        # Equal values go by weight, so that running sums ignore the order of the rows.
-        order = np.argsort(weights)
-        order = order[np.argsort(values[order], kind="stable")]
-        weights = weights[order]
-        # Shares that add up to 1 must not make the column look like a single row.
-        return cls(values[order], weights / min(weights.mean(), 1.0))
+    def moments(self) -> Moments:
+        return moments_of(self.values, self.weights, self.starts)
 
-    @property
-    def total(self) -> float:
-        return float(self.weights.sum()) if len(self.weights) else len(self.values)
+    def holding(self, values: Floats) -> Self:
+        return replace(self, values=values)
 
-    def count_of(self, value: float) -> float:
-        first, last = np.searchsorted(self.values, value), self.values.searchsorted(value, "right")
-        return float(self.weights[first:last].sum() if len(self.weights) else last - first)
+    def per_value(self, figures: Floats) -> Floats:
+        """A figure per run, in a shape that goes with the values."""
+        return figures if len(figures) == 1 else figures.repeat(np.diff(self.starts))
 
-    def quantiles(self, *shares: float) -> list[float]:
+    def only(self, runs: Mask) -> Self:
+        if runs.all():
+            return self
+        sizes = np.diff(self.starts)
+        return self._kept(runs.repeat(sizes), starts_of(sizes[runs]))
+
+    def sorted(self) -> "Distribution":
+        runs, missing = self, np.isnan(self.values)
+        if missing.any():
+            runs = self._kept(~missing, starts_of(sum_runs(~missing, self.starts).astype(np.int64)))
+        values, weights = runs.values.copy(), runs.weights.copy()
+        for span in spans_of(runs.starts):
+            if not len(weights[span]):
+                values[span].sort()
+                continue
+            # Equal values go by weight, so that running sums ignore the order of the rows.
+            order = np.argsort(weights[span])
+            order = order[np.argsort(values[span][order], kind="stable")]
+            values[span], weights[span] = values[span][order], weights[span][order]
+            # Shares that add up to 1 must not make the column look like a single row.
+            weights[span] /= min(weights[span].mean(), 1.0)
+        return Distribution(values, weights, runs.starts)
+
+    def _kept(self, kept: Mask, starts: Indices) -> Self:
+        return type(self)(self.values[kept], self.weights[kept[: len(self.weights)]], starts)
+
+
+class Distribution(Runs):
+    """Each run ascends, and has no NaN. The figures are per run, and NaN for an empty one."""
+
+    def totals(self) -> Floats:
+        weighted = len(self.weights)
+        return (
+            sum_runs(self.weights, self.starts) if weighted else np.diff(self.starts).astype(float)
+        )
+
+    def count_of(self, values: Floats) -> Floats:
+        equal = self.values == self.per_value(values)
+        return sum_runs(equal * self.weights if len(self.weights) else equal, self.starts)
+
+    def quantile(self, share: float) -> Floats:
         """With linear interpolation between rows."""
-        places = np.array(shares) * (self.total - 1)
-        below = np.floor(places)
-        rows = np.stack([below, below + 1])
-        if len(self.weights):
-            rows = np.searchsorted(np.cumsum(self.weights), rows, "right")
-        low, high = self.values[np.minimum(rows, len(self.values) - 1).astype(np.int64)]
-        part = places - below
-        found: list[float] = np.where(low == high, low, low * (1 - part) + high * part).tolist()
-        return found
+        places = share * (self.totals() - 1)
+        part = places - np.floor(places)
+        low, high = np.floor(places), np.floor(places) + 1
+        for each in (low, high):
+            _look_up_rows(self.values, self.weights, self.starts, each)
+        return np.where(low == high, low, low * (1 - part) + high * part)
 
-    def median_size(self) -> float:
+    def median_size(self) -> Floats:
         """The median of the absolute values that are not zero."""
         sizes = np.abs(self.values)
-        sizes[self.values.searchsorted(0.0) : self.values.searchsorted(0.0, "right")] = np.nan
-        return Distribution.of(sizes, self.weights).quantiles(0.5)[0]
+        sizes[sizes == 0] = np.nan
+        return self.holding(sizes).sorted().quantile(0.5)
 
-    def extreme_share(self, mean: float, deviation: float) -> float:
+    def extreme_share(self, mean: Floats, deviation: Floats) -> Floats:
         """The share of the variance held by the most extreme 1% of the rows, at least one."""
-        extremes = max(1, math.floor(self.total / 100))
-        values, weights = self.values, self.weights
-        if not len(weights):
-            values = np.concatenate([values[:extremes], values[-extremes:]])
-            weights = np.ones(len(values))
-        squares = (values / deviation - mean / deviation) ** 2
-        order = np.argsort(-squares, kind="stable")
-        taken = np.diff(np.minimum(np.cumsum(weights[order]), extremes), prepend=0.0)
-        return float((squares[order] * taken).sum()) / self.total
+        totals = self.totals()
+        squares = np.maximum(np.floor(totals / 100), 1.0)
+        _sum_extremes(self.values, self.weights, self.starts, mean, deviation, squares)
+        return squares / totals
 
-    def mid_ranks(self) -> tuple[Floats, Floats]:
-        """The distinct values, and the mid-rank of each on [0, 1]."""
-        firsts = np.flatnonzero(np.append(True, self.values[1:] != self.values[:-1]))
-        weights = self.weights if len(self.weights) else np.ones(len(self.values))
+    def mid_ranks(self, span: slice) -> tuple[Floats, Floats]:
+        """The distinct values of one run, and the mid-rank of each on [0, 1]."""
+        values = self.values[span]
+        firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+        weights = self.weights[span] if len(self.weights) else np.ones(len(values))
         counts = np.add.reduceat(weights, firsts)
-        ranks = (np.cumsum(counts) - counts / 2 - 0.5) / (self.total - 1)
-        return self.values[firsts], np.clip(ranks, 0.0, 1.0)
+        ranks = (np.cumsum(counts) - counts / 2 - 0.5) / (weights.sum() - 1)
+        return values[firsts], np.clip(ranks, 0.0, 1.0)
+
+
+@kernel
+def _look_up_rows(values: Floats, weights: Floats, starts: Indices, places: Floats) -> None:
+    """Overwrite each run's place, counted in rows from 0, with the value there."""
+    for run in range(places.shape[0]):
+        at, last, place = item(starts, run), item(starts, run + 1) - 1, item(places, run)
+        if weights.shape[0]:
+            passed = 0.0
+            while at < last and passed + item(weights, at) <= place:
+                passed += item(weights, at)
+                at += 1
+        else:
+            at += as_index(larger(place, 0.0))
+        put(places, run, item(values, smaller(at, last)) if item(starts, run) <= last else math.nan)
+
+
+@kernel
+def _sum_extremes(
+    values: Floats, weights: Floats, starts: Indices, mean: Floats, deviation: Floats, rows: Floats
+) -> None:
+    """Overwrite each run's count of rows with the squared z-scores of so many extreme ones."""
+    for run in range(rows.shape[0]):
+        low, high, left, total = item(starts, run), item(starts, run + 1) - 1, item(rows, run), 0.0
+        spread = item(deviation, run)
+        while left > 0.0 and low <= high:
+            below = item(values, low) / spread - item(mean, run) / spread
+            above = item(values, high) / spread - item(mean, run) / spread
+            from_below = below * below >= above * above
+            at = low if from_below else high
+            taken = smaller(item(weights, at) if weights.shape[0] else 1.0, left)
+            total += taken * larger(below * below, above * above)
+            low, high, left = low + from_below, high - (not from_below), left - taken
+        put(rows, run, total)

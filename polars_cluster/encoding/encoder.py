@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -23,6 +22,7 @@ from polars_cluster.encoding.options import EncodingOptions
 from polars_cluster.encoding.precomputed import read_matrix
 from polars_cluster.exceptions import ClusterValueError, TooFewRowsError
 from polars_cluster.runtime.arrays import Indices
+from polars_cluster.runtime.caching import cached_property
 
 
 @dataclass(frozen=True)

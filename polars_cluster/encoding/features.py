@@ -1,7 +1,6 @@
 """Fitted features: plain data that turns a column of any frame into the same coordinates."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, NoReturn, TypeAlias
 
 import numpy as np
@@ -15,11 +14,11 @@ from polars_cluster.encoding.families import belongs_to
 from polars_cluster.encoding.levels import FLAG_TEXTS, LISTED, UNSEEN, Coded
 from polars_cluster.encoding.numbers import axis_of, list_lengths, read_embedding, read_numbers
 from polars_cluster.encoding.options import KindName, Scale
-from polars_cluster.encoding.scaling import Interpolation
-from polars_cluster.encoding.scalings import Scalings
+from polars_cluster.encoding.scalings import Interpolation, Scalings
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
 from polars_cluster.messages import counted
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask
+from polars_cluster.runtime.caching import cached_property
 
 NumberKind: TypeAlias = Literal["numeric", "ordinal", "embedding"]
 NominalKind: TypeAlias = Literal["nominal", "binary", "asymmetric", "tags"]

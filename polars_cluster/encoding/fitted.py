@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ from polars_cluster.encoding.rows import count_incomplete, kept_rows, refuse_nul
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
 from polars_cluster.messages import suggestion
 from polars_cluster.runtime.arrays import Indices
+from polars_cluster.runtime.caching import cached_property
 
 
 class Placed(NamedTuple):

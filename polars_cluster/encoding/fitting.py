@@ -12,7 +12,7 @@ import polars as pl
 from polars_cluster.encoding import levels, suspects
 from polars_cluster.encoding.arrow import NULL
 from polars_cluster.encoding.columns import Column
-from polars_cluster.encoding.distribution import Distribution
+from polars_cluster.encoding.distribution import Runs
 from polars_cluster.encoding.families import family_of
 from polars_cluster.encoding.features import (
     Feature,
@@ -27,7 +27,7 @@ from polars_cluster.encoding.features import (
     straighten,
 )
 from polars_cluster.encoding.levels import FLAG_TEXTS, UNSEEN, Coded
-from polars_cluster.encoding.moments import Moments, extent_of, moments_by_group
+from polars_cluster.encoding.moments import Moments, moments_of
 from polars_cluster.encoding.numbers import (
     axis_of,
     element_dtype,
@@ -38,10 +38,10 @@ from polars_cluster.encoding.numbers import (
 )
 from polars_cluster.encoding.options import Scale
 from polars_cluster.encoding.rows import count_incomplete
-from polars_cluster.encoding.scaling import fit_scaling
+from polars_cluster.encoding.scaling import fit_scalings
 from polars_cluster.encoding.scalings import Scalings
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
-from polars_cluster.runtime.arrays import Floats, Indices, spans_of
+from polars_cluster.runtime.arrays import Floats, Indices, starts_of
 from polars_cluster.runtime.memory import require_memory
 
 
@@ -208,36 +208,36 @@ def _fit_numbers(column: Column, sample: Sample) -> Fitted | str:
     axis = axis_of(column.series.dtype) or "number"
     origin = origin_of(column.series)
     values = read_numbers(column.series, origin)
-    by_group = moments_by_group(values, sample.weights, sample.starts)
-    moments = extent_of(by_group)
+    moments = moments_of(values, sample.weights, sample.starts)
+    low, high = min(moments.low.tolist()), max(moments.high.tolist())
     judged = not column.named and axis == "number"
     if judged and suspects.is_key(column.path[-1], column.series) and suspects.is_whole(values):
         return suspects.KEY
-    if moments.low == -math.inf or moments.high == math.inf:
+    if low == -math.inf or high == math.inf:
         refuse_infinities(column.name, values)
-    if column.reading.as_codes and column.kind is None and max(-moments.low, moments.high) >= 2**53:
+    if column.reading.as_codes and column.kind is None and max(-low, high) >= 2**53:
         # Whole numbers this far apart may differ by less than float64 can show.
         return _level_feature(column, "nominal", levels.read_levels(column.series))
 
-    ends = {moments.low, moments.high}
+    ends = {low, high}
     zero_or_one = axis == "number" and not origin and ends <= {0, 1} and suspects.is_whole(values)
     as_flag = column.scale == "auto" or column.reading.zero_one == "flags"
     if column.kind in ("binary", "asymmetric") or (zero_or_one and not column.kind and as_flag):
-        cutoff = None if zero_or_one else _median_cutoff(values, moments, sample.weights)
+        cutoff = None if zero_or_one else _median_cutoff(values, sample.weights, low, high)
         return _flag(column, levels.flags_of(values, cutoff), cutoff, origin)
 
     ordinal = column.kind == "ordinal"
-    knots = np.unique(values[~np.isnan(values)]) if ordinal and moments.low < moments.high else None
+    knots = np.unique(values[~np.isnan(values)]) if ordinal and low < high else None
     kind: NumberKind = "ordinal" if ordinal else "numeric"
-    return _number_feature(column, sample, kind, values[None], origin, knots=knots, known=by_group)
+    return _number_feature(column, sample, kind, values[None], origin, knots=knots, known=moments)
 
 
-def _median_cutoff(values: Floats, moments: Moments, weights: Floats) -> float:
-    if not moments.low < moments.high:
-        return moments.high
-    median = Distribution.of(values, weights).quantiles(0.5)[0]
+def _median_cutoff(values: Floats, weights: Floats, low: float, high: float) -> float:
+    if not low < high:
+        return high
+    median = Runs(values, weights, np.array([0, len(values)])).sorted().quantile(0.5).item()
     # Where most rows hold the largest value, those are the true ones.
-    return median if median < moments.high else float(values[values < median].max())
+    return median if median < high else float(values[values < median].max())
 
 
 def _fit_embedding(column: Column, sample: Sample) -> Fitted | str:
@@ -265,10 +265,9 @@ def _number_feature(
     *,
     order: tuple[str, ...] | None = None,
     knots: Floats | None = None,
-    known: list[Moments] | None = None,
+    known: Moments | None = None,
 ) -> Fitted:
     """`values` are (dimensions, n). Their moments by group may be `known`."""
-    weights, starts = sample.weights, sample.starts
     # Bending single dimensions would distort the space, so "auto" is the plain z-score.
     plain = kind == "embedding" and column.scale == "auto"
     scale: Scale = "zscore" if plain else column.scale
@@ -281,27 +280,21 @@ def _number_feature(
         straight, zero, known = straighten(straight, None, scale, zero), 0, None
         scale = column.reading.auto
 
-    spans, dimensions, missing = spans_of(starts), [], 0.0
-    for dimension in straight:
-        moments = known or moments_by_group(dimension, weights, starts)
-        extent = extent_of(moments)
-        if extent.low == -math.inf or extent.high == math.inf:
-            refuse_infinities(column.name, values)
-        missing += extent.missing
-        dimensions.append(
-            [
-                fit_scaling(scale, dimension[span], each, weights[span], float(zero))
-                for span, each in zip(spans, moments, strict=True)
-            ]
-        )
-    scalings = Scalings.of(dimensions)
+    width, weights, starts = len(straight), sample.weights, sample.starts
+    if width > 1:
+        weights, starts = np.tile(weights, width), starts_of(np.tile(np.diff(starts), width))
+    runs = Runs(straight.reshape(-1), weights, starts)
+    moments = known or runs.moments()
+    if not known and (moments.low.min() == -math.inf or moments.high.max() == math.inf):
+        refuse_infinities(column.name, values)
+    scalings = fit_scalings(scale, runs, moments, float(zero), width)
     _refuse_overflow(column, scalings)
     if kind == "embedding" and isinstance(column.scale, str):
         figures = scalings.figures
         common = np.hypot.reduce(figures.divisor * figures.varies, axis=0)
         figures.divisor[:] = np.where(common > 0, common, 1.0)
     feature = NumberFeature(*_common(column, origin), kind, order, knots, column.scale, scalings)
-    return Fitted(feature, values, count_incomplete(values) if missing else 0)
+    return Fitted(feature, values, count_incomplete(values) if moments.missing.any() else 0)
 
 
 def _refuse_overflow(column: Column, scalings: Scalings) -> None:

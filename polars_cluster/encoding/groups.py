@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from polars_cluster.encoding.levels import as_text
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
 from polars_cluster.messages import describe
 from polars_cluster.runtime.arrays import Floats, Indices, owners_of, starts_of
+from polars_cluster.runtime.caching import cached_property
 from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.scalars import item, put
 

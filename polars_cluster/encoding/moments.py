@@ -5,49 +5,47 @@ Each term is split on two fixed grids, coarse enough that adding the parts never
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from polars_cluster.runtime import vectors as vec
-from polars_cluster.runtime.arrays import Floats, Indices, read_only
+from polars_cluster.runtime.arrays import Floats, Indices, Mask, read_only
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.scalars import as_index, item, larger, prefetch, put, smaller
+from polars_cluster.runtime.threads import run_ranges
 
 _LANES = 8
 
 
 class Moments(NamedTuple):
-    missing: float
-    low: float
-    high: float
-    weight: float = 0.0  # of the rows that have a value
-    mean: float = math.nan
-    deviation: float = 0.0
-    kurtosis: float = 0.0  # only to within rounding
+    """Per run of values."""
+
+    missing: Floats
+    low: Floats
+    high: Floats
+    weight: Floats  # of the rows that have a value; 0 if those are all equal
+    mean: Floats
+    deviation: Floats
+    kurtosis: Floats  # only to within rounding
+
+    def only(self, runs: Mask) -> "Moments":
+        return Moments._make(each[runs] for each in self)
 
 
-def moments_of(values: Floats, weights: Floats) -> Moments:
+def moments_of(values: Floats, weights: Floats, starts: Indices) -> Moments:
     """Of the values that are not NaN. `weights` is empty, or has one per value."""
-    return moments_by_group(values, weights, np.array([0, len(values)]))[0]
-
-
-def moments_by_group(values: Floats, weights: Floats, starts: Indices) -> list[Moments]:
-    out = np.empty((len(starts) - 1, len(Moments._fields)))
-    _measure(read_only(values), read_only(weights), starts, out)
-    return list(map(Moments._make, out.tolist()))
-
-
-def extent_of(groups: Sequence[Moments]) -> Moments:
-    """The count of missing values and the two ends, over all groups."""
-    missing, lows, highs, *_ = zip(*groups, strict=True)
-    return Moments(sum(missing), min(lows), max(highs))
+    out = np.empty((len(Moments._fields), len(starts) - 1))
+    work = read_only(values), read_only(weights), starts, out
+    run_ranges(lambda start, stop, _: _measure(*work, start, stop), out.shape[1], len(values))
+    return Moments._make(out)
 
 
 @kernel
-def _measure(column: Floats, all_weights: Floats, starts: Indices, out: Floats) -> None:
-    for group in range(out.shape[0]):
+def _measure(
+    column: Floats, all_weights: Floats, starts: Indices, out: Floats, start: int, stop: int
+) -> None:
+    for group in range(start, stop):
         first, last = item(starts, group), item(starts, group + 1)
         values, weights = column[first:last], all_weights[first:last]
         missing, low, high = _extent(values)
@@ -67,7 +65,7 @@ def _measure(column: Floats, all_weights: Floats, starts: Indices, out: Floats) 
                     kurtosis = fours / mass / variance / variance if variance else math.inf
         figures = np.float64(missing), low, high, weight, mean, deviation, kurtosis
         for place in range(len(figures)):
-            put(out, (group, place), figures[place])
+            put(out, (place, group), figures[place])
 
 
 @inlined

@@ -1,20 +1,35 @@
 """The scalings of one column, for each of its dimensions and each group, as arrays."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from polars_cluster.encoding.scaling import Interpolation, Scaling, bend
 from polars_cluster.runtime.arrays import Floats, Indices, Mask, owners_of
+from polars_cluster.runtime.caching import cached_property
+
+
+class Interpolation(NamedTuple):
+    knots: Floats
+    targets: Floats
+
+    def __call__(self, values: Floats) -> Floats:
+        return np.where(np.isnan(values), np.nan, np.interp(values, self.knots, self.targets))
+
+
+def bend(values: Floats, shift: Floats, size: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        shifted = values - shift
+        shifted /= size
+    np.minimum(np.maximum(shifted, -1e308, out=shifted), 1e308, out=shifted)
+    bent: Floats = np.arcsinh(shifted, out=shifted)
+    return bent
 
 
 class Figures(NamedTuple):
-    """Each is (dimensions, groups), and means what it does in a `Scaling` and its moments."""
+    """A value is bent or ranked, held within `floor` and `ceiling`, then centred and divided."""
 
-    low: Floats
+    low: Floats  # these four are of the held values; a missing one takes their mean
     high: Floats
     mean: Floats
     deviation: Floats
@@ -23,7 +38,7 @@ class Figures(NamedTuple):
     floor: Floats
     ceiling: Floats
     shift: Floats
-    size: Floats
+    size: Floats  # unless zero, a value is bent to asinh((x - shift) / size)
 
     @property
     def varies(self) -> Mask:
@@ -45,25 +60,6 @@ class Scalings:
     names: tuple[str, ...]  # per group
     array: Floats  # (figures, dimensions, groups)
     rankings: dict[tuple[int, int], Interpolation]  # by dimension and group
-
-    @classmethod
-    def of(cls, dimensions: Sequence[Sequence[Scaling]]) -> Self:
-        rows = [
-            [(m.low, m.high, m.mean, m.deviation, *rest) for _, m, *rest, _ in groups]
-            for groups in dimensions
-        ]
-        names = [each.name for each in dimensions[0]]
-        for group in range(len(names) if dimensions[1:] else 0):
-            column = [groups[group] for groups in dimensions]
-            varying = {each.name for each in column if each.moments.low < each.moments.high}
-            names[group] = " or ".join(sorted(varying)) or names[group]
-        rankings = {
-            (dimension, group): each.ranking
-            for dimension, groups in enumerate(dimensions)
-            for group, each in enumerate(groups)
-            if each.ranking
-        }
-        return cls(tuple(names), np.array(rows).transpose(2, 0, 1).copy(), rankings)
 
     @cached_property
     def figures(self) -> Figures:
@@ -98,7 +94,7 @@ class Scalings:
             return values
         shift, size = self.figures.shift[dimension], self.figures.size[dimension]
         if len(size) == 1 and size[0]:
-            return bend(values, shift[0], size[0])
+            return bend(values, shift, size)
         if size.any():
             owners = owners_of(starts)
             bent = bend(values, shift[owners], np.where(size, size, 1.0)[owners])

@@ -45,6 +45,7 @@ def encode_together(frame: pl.DataFrame, other: pl.DataFrame, options: EncodingO
         )
         for column in columns
     ]
+    # A group may reach past the end of the shorter side, since no trial is scaled.
     one_group = np.array([0, max(frame.height, other.height)])
     outcomes = select_features(frame, trial, None, Sample(UNWEIGHTED, one_group))
     check_selection(columns, outcomes, options)

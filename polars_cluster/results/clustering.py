@@ -1,7 +1,6 @@
 """The result of every method that labels rows."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, Generic, cast
 
 import numpy as np
@@ -26,6 +25,7 @@ from polars_cluster.results.numbering import count_members, follow, number_by_si
 from polars_cluster.results.result import Job, Result
 from polars_cluster.results.scorer import Scorer
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, spans_of
+from polars_cluster.runtime.caching import cached_property
 from polars_cluster.runtime.threads import map_items
 from polars_cluster.validity.sums_of_squares import between_squares
 

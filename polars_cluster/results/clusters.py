@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from polars_cluster.encoding.fitted import Placed, positions_of
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.results.numbering import look_up
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, owners_of
+from polars_cluster.runtime.caching import cached_property
 from polars_cluster.runtime.memory import require_memory
 
 

@@ -1,7 +1,6 @@
 """A tree of clusters of rows, and the clusterings that cut it."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, Generic
 
 import numpy as np
@@ -18,6 +17,7 @@ from polars_cluster.results.pairs import Form, Keys, check_pairs, pair_frame
 from polars_cluster.results.result import Job, Result
 from polars_cluster.results.tree import count_of_cut, dendrogram_columns, linkage_matrix
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, owners_of, starts_of
+from polars_cluster.runtime.caching import cached_property
 from polars_cluster.validity import trees
 
 # The columns of the members' frames.
@@ -188,5 +188,5 @@ class HierarchyCut(Clustering[Frame], Hierarchy[Frame]):
         vars(self).update(_leaf_labels=of_leaves)
 
     @cached_property
-    def _rule(self) -> Rule:  # type: ignore[override]
+    def _rule(self) -> Rule:
         return NearestLeaf([grown.locator() for grown in self._trees], self._leaf_labels)

@@ -23,8 +23,7 @@ from polars_cluster.encoding.fitted import Encoding
 from polars_cluster.encoding.groups import GroupKeys
 from polars_cluster.encoding.levels import FLAG_TEXTS
 from polars_cluster.encoding.options import NullPolicy
-from polars_cluster.encoding.scaling import Interpolation
-from polars_cluster.encoding.scalings import Figures, Scalings
+from polars_cluster.encoding.scalings import Figures, Interpolation, Scalings
 from polars_cluster.engines.rules import (
     Locator,
     MeanLeaves,

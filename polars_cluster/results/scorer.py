@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeVar
 
 import polars as pl
@@ -11,6 +10,7 @@ from polars_cluster.distances.geometry import Geometry
 from polars_cluster.encoding.fitted import Batch, Encoding, Placed
 from polars_cluster.engines.rules import NearestCentre, Rule
 from polars_cluster.results.clusters import Clusters, Labelled
+from polars_cluster.runtime.caching import cached_property
 from polars_cluster.runtime.threads import map_items
 
 Part = TypeVar("Part")

@@ -1,6 +1,5 @@
 """Groups of columns that say much the same."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from polars_cluster.messages import counted
 from polars_cluster.results.immutable import Immutable
 from polars_cluster.results.tree import count_of_cut, dendrogram_columns, linkage_matrix
 from polars_cluster.runtime.arrays import Floats, Indices
+from polars_cluster.runtime.caching import cached_property
 
 
 class Variables(NamedTuple):
