@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from benchmarks import kmeans_races, pair_races, tree_races
+from benchmarks import kmeans_races, pair_races, pipeline_races, tree_races
 from benchmarks.race import Case
 
 CASES = {
@@ -70,6 +70,29 @@ CASES = {
     "neighbors-100kx32": Case(
         partial(pair_races.neighbors, 100_000, 32), 2, rounds=3, warm_up=False
     ),
+    "predict-10M-mixed": Case(
+        partial(pipeline_races.predict, 10_000_000), 8, rounds=3, warm_up=False
+    ),
+    "predict-10k-mixed": Case(partial(pipeline_races.predict, 10_000), 2, rounds=11),
+    "predict-one-row-x100": Case(partial(pipeline_races.predict, 1, calls=100), 3),
+    "scan-predict-sink-50M": Case(
+        partial(pipeline_races.scan, 50), 1 / 1.5, rounds=3, warm_up=False
+    ),
+    **{
+        f"groups-{name}": Case(race, ratio, rounds=3, warm_up=False)
+        for name, race, ratio in [
+            ("5000x200x6-k3", partial(pipeline_races.grouped_kmeans, 5000, 200, 3), 10),
+            (
+                "5000x200x6-skewed",
+                partial(pipeline_races.grouped_kmeans, 5000, 200, 3, skewed=True),
+                2,
+            ),
+            ("5000x200x6-over", partial(pipeline_races.grouped_kmeans, 5000, 200, 3, over=True), 2),
+            ("500x2000x6-k8", partial(pipeline_races.grouped_kmeans, 500, 2000, 8), 2),
+            ("50x20000x6-k8", partial(pipeline_races.grouped_kmeans, 50, 20_000, 8), 2),
+            ("5000x200x6-ward", partial(pipeline_races.grouped_ward, 5000, 200, 3), 2),
+        ]
+    },
     "startup-compiled": Case(partial(kmeans_races.new_process, compiled=True), 1),
     "startup-first-ever": Case(
         partial(kmeans_races.new_process, compiled=False), rounds=3, seconds=10

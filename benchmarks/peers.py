@@ -58,16 +58,23 @@ def sklearn_default(frame, k, seed, starts=1):
     return KMeans(k, n_init=starts, random_state=seed, copy_x=False).fit(zscores(frame))
 
 
-def sklearn_pipeline(frame, k, seed):
-    from sklearn.cluster import KMeans
+def sklearn_encoder(frame, sparse=False):
     from sklearn.compose import make_column_transformer
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-    encoder = make_column_transformer(
+    return make_column_transformer(
         (StandardScaler(), frame.select(cs.numeric()).columns),
-        (OneHotEncoder(sparse_output=False), frame.select(cs.string()).columns),
+        (OneHotEncoder(sparse_output=sparse), frame.select(cs.string()).columns),
+        sparse_threshold=float(sparse),
     )
-    return KMeans(k, random_state=seed, copy_x=False).fit(encoder.fit_transform(frame))
+
+
+def sklearn_pipeline(frame, k, seed):
+    from sklearn.cluster import KMeans
+
+    return KMeans(k, random_state=seed, copy_x=False).fit(
+        sklearn_encoder(frame).fit_transform(frame)
+    )
 
 
 def linkage_peers(frame, linkage, k):

@@ -1,1 +1,108 @@
-def warmup() -> None: ...
+"""The public `warmup`."""
+
+from typing import Any, get_args
+
+import numpy as np
+import polars as pl
+
+from polars_cluster.distances.metrics import MetricName
+from polars_cluster.encoding.options import check_choice
+from polars_cluster.engines.linkages import FEW_ROWS, Linkage
+from polars_cluster.methods.divisive import divisive
+from polars_cluster.methods.hierarchical import hierarchical
+from polars_cluster.methods.kmeans import kmeans
+from polars_cluster.methods.pairwise import distances, neighbors
+from polars_cluster.methods.variables import variables
+from polars_cluster.results.clustering import Clustering
+from polars_cluster.results.hierarchy import HierarchyCut
+
+
+def warmup(*methods: str) -> None:
+    """Compile the kernels now, such as while building a container image, and keep them on disk.
+
+    Later processes on the same kind of processor load them, even from a read-only install.
+
+    Parameters
+    ----------
+    methods
+        Any of 'kmeans', 'hierarchical', 'divisive', 'distances', 'similarities', 'neighbors' and
+        'variables', each with its results and model. By default all, which takes half a minute.
+
+    Examples
+    --------
+    >>> polars_cluster.warmup("kmeans")
+    """
+    for method in methods:
+        check_choice("a method for `warmup`", method, list(_RUNS))
+    for run in dict.fromkeys(_RUNS[method] for method in methods or _RUNS):
+        run()
+
+
+def _table(rows: int) -> pl.DataFrame:
+    """With nulls, a long tail and equal rows, each of which has kernels of its own."""
+    rng = np.random.default_rng(0)
+    columns = {
+        "spend": pl.Series(rng.lognormal(0, 3, rows)).scatter(1, None),
+        "age": rng.normal(size=rows),
+        "plan": rng.choice(["free", "paid"], rows),
+        "region": rng.choice(["north", "south"], rows),
+    }
+    return pl.DataFrame(columns)[[0, *range(rows)]]
+
+
+def _use(result: Clustering[Any], frame: pl.DataFrame) -> None:
+    _ = result.labels, result.centers, result.features, result.summary, result.distances()
+    for rows in (frame, frame.head(1)):
+        result.model.drift(rows.with_columns(pl.col("age") + 1))
+
+
+def _kmeans() -> None:
+    for frame, k in ((_table(60), 3), (_table(9000), 20)):
+        _use(kmeans(frame, k), frame)
+    _use(kmeans(frame := _table(60), 40, group_by="region"), frame)
+
+
+def _use_tree(cut: HierarchyCut[Any], frame: pl.DataFrame) -> None:
+    _use(cut, frame)
+    _ = cut.merges, cut.leaves, cut.cophenetic(), cut.cophenetic_correlation()
+
+
+def _hierarchical() -> None:
+    _metrics()
+    _use_tree(hierarchical(frame := _table(60), 40), frame)
+    _use(hierarchical(frame, 3, summarize=20, group_by="region"), frame)
+    for linkage in get_args(Linkage):
+        hierarchical(_table(FEW_ROWS + 500), linkage=linkage)
+    # Evenly growing gaps leave Ward's rounds few pairs, so that its chain takes over.
+    hierarchical(pl.DataFrame({"x": np.arange(4000.0) ** 2}), scale=None)
+
+
+def _divisive() -> None:
+    _metrics()
+    _use_tree(divisive(frame := _table(60), 40), frame)
+    divisive(_table(3000), summarize=2000)
+
+
+def _metrics() -> None:
+    frame = pl.DataFrame({"x": [0.0, 1.0, 1.0], "y": [1.0, 0.0, 1.0]})
+    for metric in get_args(MetricName):
+        square = frame.with_columns(z=0.0) * 0 if metric == "precomputed" else frame
+        neighbors(square, 1, metric=metric, columns=square.columns)
+        distances(square, metric=metric, columns=square.columns)
+    neighbors(_table(60), 1, metric="gower")
+
+
+def _variables() -> None:
+    for association in ("pearson", "spearman"):
+        variables(_table(60), association=association, linkage="single")
+    for linkage in ("average", "medoid"):
+        variables(_table(60), linkage=linkage)
+
+
+_RUNS = {
+    "kmeans": _kmeans,
+    "hierarchical": _hierarchical,
+    "divisive": _divisive,
+    **dict.fromkeys(("distances", "similarities", "neighbors"), _metrics),
+    "variables": _variables,
+}

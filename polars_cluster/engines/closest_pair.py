@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_cluster.distances.ties import clearly_below
+from polars_cluster.distances.ties import TIE, clearly_below
+from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Floats, Indices
 from polars_cluster.runtime.compilation import inlined, kernel
-from polars_cluster.runtime.scalars import item, put, smaller
+from polars_cluster.runtime.scalars import item, lowest_bit, put, smaller
 
 _NEVER = 2**62
+# Rows of costs are scanned this many at a time, and padded to a multiple.
+STEP = 32
 
 
 class Queue(NamedTuple):
@@ -56,6 +59,16 @@ def note_search(queue: Queue, one: int, partner: int, cost: float, done: int) ->
     put(queue.partners, one, partner)
     put(queue.searched, one, done)
     _set_cost(queue, one, smaller(cost, 1e308))
+
+
+@inlined
+def first_near(costs: Floats, row: int, width: int, least: float) -> tuple[int, float]:
+    """The first entry of a row that ties with its least, and that entry."""
+    at, limit = 0, least * (1.0 + TIE)
+    while at < width - STEP and not vec.mask_bits(vec.load(costs, (row, at), STEP) <= limit):
+        at += STEP
+    at += lowest_bit(vec.mask_bits(vec.load(costs, (row, at), STEP) <= limit))
+    return at, item(costs, (row, at))
 
 
 @inlined

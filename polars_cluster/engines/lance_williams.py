@@ -12,8 +12,15 @@ import numpy as np
 
 from polars_cluster.distances.pairs import BATCH
 from polars_cluster.distances.space import BLOCK, Space, scratch_for
-from polars_cluster.distances.ties import TIE
-from polars_cluster.engines.closest_pair import Queue, cheapest, note_merge, note_search, queue_of
+from polars_cluster.engines.closest_pair import (
+    STEP,
+    Queue,
+    cheapest,
+    first_near,
+    note_merge,
+    note_search,
+    queue_of,
+)
 from polars_cluster.engines.first_merges import Clusters
 from polars_cluster.engines.members import (
     Members,
@@ -28,10 +35,9 @@ from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, aligned_empty, round_up
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.progress import Progress
-from polars_cluster.runtime.scalars import item, larger, lowest_bit, put, smaller
+from polars_cluster.runtime.scalars import item, larger, put, smaller
 from polars_cluster.runtime.threads import run_ranges
 
-_STEP = 32
 _NO_SLOT = -1
 _LEAST_SLOTS = 16
 # The entries that one call of the merging kernel reads, roughly.
@@ -41,7 +47,7 @@ _WORK_PER_CALL = 10**8
 class _Matrix(NamedTuple):
     """An entry is NaN where the other cluster is the row's own, or is gone."""
 
-    rows: Floats  # (slots, m rounded up to _STEP)
+    rows: Floats  # (slots, m rounded up to STEP)
     blank: Floats  # one such row, with 0 for every cluster that is left
     slots: Indices  # (m,), each cluster's, or _NO_SLOT
     owners: Indices  # (slots,), or _NO_SLOT
@@ -87,7 +93,7 @@ def merge_by_matrix(
 
 
 def _empty_matrix(count: int, budget: float) -> _Matrix:
-    width = round_up(count, _STEP)
+    width = round_up(count, STEP)
     held = int(min(max(budget / (8 * width), _LEAST_SLOTS), count))
     return _Matrix(
         # An odd number of cache lines, so that a column does not fall into a few cache sets.
@@ -215,16 +221,10 @@ def _find_partners(
 @inlined
 def _nearest(rows: Floats, slot: int, width: int) -> tuple[int, float]:
     """The first of the row's least entries."""
-    lows = vec.splat(np.inf, _STEP)
-    for at in range(0, width, _STEP):
-        lows = vec.minimum(vec.load(rows, (slot, at), _STEP), lows)
-    least, at = vec.least(lows), 0
-    while at < width - _STEP and not vec.mask_bits(
-        vec.load(rows, (slot, at), _STEP) <= least * (1.0 + TIE)
-    ):
-        at += _STEP
-    at += lowest_bit(vec.mask_bits(vec.load(rows, (slot, at), _STEP) <= least * (1.0 + TIE)))
-    return at, item(rows, (slot, at))
+    lows = vec.splat(np.inf, STEP)
+    for at in range(0, width, STEP):
+        lows = vec.minimum(vec.load(rows, (slot, at), STEP), lows)
+    return first_near(rows, slot, width, vec.least(lows))
 
 
 @kernel
@@ -284,8 +284,8 @@ def _merge(state: _State, matrix: _Matrix, kept: int, gone: int, height: float, 
     put(matrix.terms, (done, 2), height * rule.beta)
 
     slot, spare = item(matrix.slots, kept), item(matrix.slots, gone)
-    for at in range(0, matrix.blank.shape[0], _STEP):
-        pair = vec.load(rows, (slot, at), _STEP), vec.load(rows, (spare, at), _STEP)
+    for at in range(0, matrix.blank.shape[0], STEP):
+        pair = vec.load(rows, (slot, at), STEP), vec.load(rows, (spare, at), STEP)
         vec.store(rows, (slot, at), _combine(rule, matrix.terms, done, pair[0], pair[1]))
     put(rows, (slot, kept), np.nan)
     put(rows, (slot, gone), np.nan)

@@ -12,6 +12,7 @@ from polars_cluster.engines.lance_williams import merge_by_matrix
 from polars_cluster.engines.medoid import medoid_linkage
 from polars_cluster.engines.members import Rule
 from polars_cluster.engines.merges import Merges, empty_links
+from polars_cluster.engines.short_ward import is_short, short_ward
 from polars_cluster.engines.spanning_tree import single_linkage
 from polars_cluster.engines.ward import ward
 from polars_cluster.runtime.arrays import Floats
@@ -40,7 +41,7 @@ def agglomerate(
         return empty_links(1).merges()
     match linkage:
         case "ward":
-            return ward(table, progress)
+            return short_ward(table) if is_short(table) else ward(table, progress)
         case "centroid" | "median":
             return centroid_linkage(table, progress, median=linkage == "median")
         case "single":

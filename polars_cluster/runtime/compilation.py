@@ -5,16 +5,12 @@ reference counting from the loops and much of the compile time. Fast-math stays 
 NaN, infinity and the order of sums mean what they say.
 """
 
-import contextlib
-import functools
-import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
 
+from polars_cluster.runtime.disk_cache import DiskCache
 from polars_cluster.runtime.lowering import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -22,23 +18,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
-@functools.cache
-def _source_digest() -> bytes:
-    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.digest()
-
-
 def kernel(function: Function) -> Function:
     """Compile on first call, without the GIL, and keep the machine code on disk."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    # With no writable cache folder, Numba raises; then each process compiles for itself.
-    with contextlib.suppress(RuntimeError):
-        cache = FunctionCache(function)
-        # Numba's own stamp covers one file, and would miss a change in a callee.
-        cache._cache_file._source_stamp = _source_digest()
-        dispatcher._cache = cache
+    dispatcher._cache = DiskCache(function)
     return cast(Function, dispatcher)
 
 

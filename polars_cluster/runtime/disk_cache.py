@@ -1,0 +1,67 @@
+"""Keeping machine code on disk between processes."""
+
+import functools
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching
+
+_LOCATORS = (
+    caching.UserProvidedCacheLocator,
+    caching.InTreeCacheLocator,
+    caching.UserWideCacheLocator,
+)
+
+
+@functools.cache
+def _source_digest() -> bytes:
+    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.digest()
+
+
+class DiskCache(caching.NullCache):  # type: ignore[misc]
+    """Reads from any of Numba's cache folders, and writes to the first that allows it.
+
+    Numba's own cache ignores a folder that it cannot write to, such as that of a container image.
+    """
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        for cache in self._caches():
+            with suppress(OSError):
+                if (compiled := cache.load_overload(signature, context)) is not None:
+                    return compiled
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        for cache in self._caches():
+            with suppress(OSError):
+                cache.save_overload(signature, compiled)
+                return
+
+    def _caches(self) -> list[Any]:
+        caches = [
+            _cache_in(locator)(self._function)
+            for locator in _LOCATORS[not numba.config.CACHE_DIR :]
+        ]
+        for cache in caches:
+            # Numba's own stamp covers one file, and would miss a change in a callee.
+            cache._cache_file._source_stamp = _source_digest()
+        return caches
+
+
+@functools.cache
+def _cache_in(locator: Any) -> Any:
+    """Numba's cache, held to one kind of folder, which it takes without trying to write there."""
+    lenient = type("Locator", (locator,), {"from_function": classmethod(type.__call__)})
+    implementation = type(
+        "Impl", (caching.CompileResultCacheImpl,), {"_locator_classes": [lenient]}
+    )
+    return type("Cache", (caching.FunctionCache,), {"_impl_class": implementation})
