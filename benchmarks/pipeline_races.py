@@ -17,14 +17,15 @@ from benchmarks.race import OURS, Race, SelfTimed
 
 _PART_ROWS = 1_000_000
 _SCAN = """
-import resource, sys, time
+import re, sys, time
 import polars as pl, polars_cluster
 model, source, target, parts, predicts = sys.argv[1:]
 model = polars_cluster.load(model)
 model.predict(pl.read_parquet(source, n_rows=200_000))
 start, plan = time.perf_counter(), pl.scan_parquet([source] * int(parts))
 (model.predict(plan) if int(predicts) else plan).sink_parquet(target)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
+seconds = time.perf_counter() - start
+print(seconds, int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]) / 1e3)
 """
 
 
@@ -55,22 +56,24 @@ def predict(rows, calls=1):
 
 
 def scan(parts):
-    """Each run is a process of its own, whose peak memory then shows."""
+    """Each run is a process of its own, whose peak memory then shows. It needs Linux."""
     folder = tempfile.TemporaryDirectory()
-    paths = [Path(folder.name) / name for name in ("model", "part.parquet", "out.parquet")]
+
+    def paths():
+        return [Path(folder.name) / name for name in ("model", "part.parquet", "out.parquet")]
+
     frame = data.mixed(_PART_ROWS, 8)
-    frame.write_parquet(paths[1])
-    (result := frame.cluster.kmeans(8)).model.save(paths[0])
+    frame.write_parquet(paths()[1])
+    (result := frame.cluster.kmeans(8)).model.save(paths()[0])
 
     def run(parts, predicts):
-        command = [sys.executable, "-c", _SCAN, *paths, str(parts), str(int(predicts))]
+        command = [sys.executable, "-c", _SCAN, *paths(), str(parts), str(int(predicts))]
         seconds, megabytes = map(float, subprocess.check_output(command).split())
         return SelfTimed(megabytes, seconds)
 
     def check(answers):
-        with folder:
-            fifth = run(parts // 5, True).answer
-            written = pl.scan_parquet(paths[2]).tail(_PART_ROWS).collect()
+        fifth = run(parts // 5, True).answer
+        written = pl.scan_parquet(paths()[2]).tail(_PART_ROWS).collect()
         peaks = f"{answers[OURS]:.0f} MB, or {fifth:.0f} on a fifth of the rows"
         return written.equals(result.frame), f"peak {peaks}; {answers['no predict']:.0f} without"
 

@@ -104,10 +104,7 @@ class ClusterFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _as_frame(table: Any) -> pl.DataFrame:
-    if hasattr(table, "iloc"):
-        # A pandas index is no feature.
-        table = table.reset_index(drop=True)
-    elif isinstance(table, list | np.ndarray):
+    if isinstance(table, list | np.ndarray):
         array = np.asarray(table, object if isinstance(table, list) else None)
         if array.ndim != 2:
             raise ClusterValueError(f"`X` has the shape {array.shape}, not rows by columns")

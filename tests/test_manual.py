@@ -4,6 +4,7 @@ import doctest
 import inspect
 import re
 import warnings
+from operator import attrgetter
 
 import polars as pl
 import pytest
@@ -11,9 +12,11 @@ import pytest
 import polars_cluster
 from polars_cluster.methods.hierarchical import _Options
 from polars_cluster.methods.trees import TreeOptions
-from tests.tables import ROOT, run_python
+from tests.tables import ROOT, mixed, run_python
 
 EXAMPLE = ROOT / "examples" / "segment_customers.py"
+FUNCTIONS = [name for name in polars_cluster.__all__ if name.islower()]
+MODEL_METHODS = [f"Model.{name}" for name in ("predict", "distances", "expr", "drift")]
 PAGES = [
     page
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -22,7 +25,8 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_snippets_run_and_print_what_the_page_shows(page, capsys):
+def test_snippets_run_and_print_what_the_page_shows(page, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     names = {}
     blocks = re.findall(
         r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", page.read_text(), re.DOTALL
@@ -34,13 +38,49 @@ def test_snippets_run_and_print_what_the_page_shows(page, capsys):
         assert not shown or printed == shown
 
 
-@pytest.mark.parametrize("name", [name for name in polars_cluster.__all__ if name.islower()])
+@pytest.mark.parametrize("name", [*FUNCTIONS, *MODEL_METHODS, "sklearn.ClusterFeatures"])
 def test_docstring_examples(name):
-    text = getattr(polars_cluster, name).__doc__
-    examples = doctest.DocTestParser().get_doctest(text, {"pl": pl}, name, None, 0)
+    text, names = (
+        attrgetter(name)(polars_cluster).__doc__,
+        {"pl": pl, "polars_cluster": polars_cluster},
+    )
+    examples = doctest.DocTestParser().get_doctest(text, names, name, None, 0)
     failed, attempted = doctest.DocTestRunner().run(examples)
     assert attempted
     assert not failed
+
+
+def test_the_nightly_job_scores_files_and_reports_drift(tmp_path):
+    script = ROOT / "examples" / "nightly_scoring.py"
+    drifted = run_python("-W", "error", script).stdout.partition("have drifted")[2]
+    assert ("yearly_spend" in drifted, "channel" in drifted, "orders" in drifted) == (
+        True,
+        True,
+        False,
+    )
+    (result := mixed(90).cluster.kmeans(3)).model.save(tmp_path / "m")
+    for part, rows in enumerate(mixed(90).iter_slices(40)):
+        rows.write_parquet(tmp_path / f"new{part}.parquet")
+    assert "90 rows" in run_python(script, "m", "new*.parquet", "out", cwd=tmp_path).stdout
+    mixed(9).drop("spend").write_parquet(tmp_path / "bad.parquet")
+    assert (
+        "error: the model needs the column 'spend'"
+        in run_python(script, "m", "bad.parquet", "out", cwd=tmp_path).stderr
+    )
+    assert pl.read_parquet(tmp_path / "out").equals(result.frame)
+
+
+def kept_by_the_refit(*arguments):
+    printed = run_python("-W", "error", ROOT / "examples" / "quarterly_refit.py", *arguments).stdout
+    return float(re.search(r"keeps (.*)%", printed)[1])
+
+
+def test_the_quarterly_refit_keeps_nine_in_ten_made_up_customers():
+    assert kept_by_the_refit() >= 90
+
+
+def test_the_quarterly_refit_keeps_nine_in_ten_real_customers(data):
+    assert kept_by_the_refit(data / "real" / "online_retail.parquet") >= 90
 
 
 def test_the_example_finds_the_four_kinds_of_customer():
@@ -66,13 +106,14 @@ def test_the_overloads_take_every_keyword():
         assert set(options.__annotations__) == keywords
 
 
-@pytest.mark.parametrize("name", [name for name in polars_cluster.__all__ if name.islower()])
-def test_each_function_is_on_the_namespace_with_its_parameters_described(name):
-    function, bound = getattr(polars_cluster, name), getattr(pl.DataFrame().cluster, name)
+@pytest.mark.parametrize("frame", [pl.DataFrame(), pl.LazyFrame()], ids=["eager", "lazy"])
+@pytest.mark.parametrize("name", sorted({*FUNCTIONS} - {"compare", "load", "warmup"}))
+def test_each_function_is_on_the_namespace_with_its_parameters_described(name, frame):
+    function, bound = getattr(polars_cluster, name), getattr(frame.cluster, name)
     parameters = list(inspect.signature(function).parameters.values())
     assert list(inspect.signature(bound).parameters.values()) == parameters[1:]
     assert bound.__doc__ == function.__doc__
     assert all(function.__doc__.count(f"\n{each.name}\n") == 1 for each in parameters[1:])
     assert all(parameter.kind == parameter.KEYWORD_ONLY for parameter in parameters[2:])
     shared = inspect.signature(polars_cluster.encode).parameters
-    assert all(each == shared.get(each.name, each) for each in parameters)
+    assert all(each == shared.get(each.name, each) for each in parameters[1:])

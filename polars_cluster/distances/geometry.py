@@ -164,8 +164,7 @@ class Geometry:
 
 def learn(name: str, fitted: Stack) -> list[Learned]:
     """Per group."""
-    # Thousands of groups should not be visited for nothing.
-    if METRICS[name].curve is not None and not METRICS[name].transforms:
+    if not METRICS[name].learns:
         return [NOTHING_LEARNED] * fitted.count
     return [_learn(name, fitted[group]) for group in range(fitted.count)]
 
@@ -181,5 +180,4 @@ def _learn(name: str, fitted: Table) -> Learned:
         case "exponential":
             levels = transforms.used_levels(fitted)
             return Learned(levels, transforms.standardised(fitted, levels)[0])
-    counts_levels = METRICS[name].flags or METRICS[name].reading.as_codes
-    return Learned(fitted.holders() > 0) if counts_levels else NOTHING_LEARNED
+    return Learned(fitted.holders() > 0)

@@ -46,6 +46,7 @@ class Metric:
     degree: int = 0  # the power of the table's unit in a distance
     curve: int | None = None  # how it follows from squared Euclidean distance after a transform
     transforms: bool = False  # whether that transform changes anything
+    learns: bool = False  # whether it depends on the fitted rows, beyond their scales
     flags: tuple[FlagWeights, FlagWeights] | None = None  # the similarity, as a ratio of sums
 
     @property
@@ -59,12 +60,21 @@ class Metric:
 
 _RAW = Reading(auto=None, zero_one="numbers", constants=True, origin=True)
 _AS_IS = Reading(auto=None, zero_one="flags", constants=True, gaps=True, as_codes=True)
-_ANGULAR = Metric(_RAW, weighable=False, triangle=False, curve=HALF_SQUARE, transforms=True)
+_ANGULAR = Metric(
+    _RAW, weighable=False, triangle=False, curve=HALF_SQUARE, transforms=True, learns=True
+)
 
 
 def _flags(above: FlagWeights, below: FlagWeights, *, triangle: bool = True) -> Metric:
     reading = Reading(auto=None, zero_one="flags", constants=True, origin=True, gaps=True)
-    return Metric(reading, weighable=False, scalable=False, triangle=triangle, flags=(above, below))
+    return Metric(
+        reading,
+        weighable=False,
+        scalable=False,
+        triangle=triangle,
+        learns=True,
+        flags=(above, below),
+    )
 
 
 METRICS: dict[str, Metric] = {
@@ -75,17 +85,21 @@ METRICS: dict[str, Metric] = {
     "minkowski": Metric(degree=1),
     "canberra": Metric(_RAW),
     "mahalanobis": Metric(
-        Reading(auto=None, zero_one="numbers"), weighable=False, curve=ROOT, transforms=True
+        Reading(auto=None, zero_one="numbers"),
+        weighable=False,
+        curve=ROOT,
+        transforms=True,
+        learns=True,
     ),
     "oblique": Metric(
-        Reading(constants=True), weighable=False, degree=1, curve=ROOT, transforms=True
+        Reading(constants=True), weighable=False, degree=1, curve=ROOT, transforms=True, learns=True
     ),
     "cosine": _ANGULAR,
     "correlation": _ANGULAR,
     "tanimoto": Metric(_RAW, weighable=False, triangle=False),
-    "exponential": Metric(Reading(auto=None, zero_one="numbers"), triangle=False),
-    "hamming": Metric(_AS_IS, scalable=False),
-    "matching": Metric(_AS_IS, scalable=False),
+    "exponential": Metric(Reading(auto=None, zero_one="numbers"), triangle=False, learns=True),
+    "hamming": Metric(_AS_IS, scalable=False, learns=True),
+    "matching": Metric(_AS_IS, scalable=False, learns=True),
     "gower": Metric(Reading("range", "flags", constants=True, gaps=True), triangle=False),
     "haversine": Metric(_RAW, weighable=False, scalable=False, curve=ARC, transforms=True),
     "jaccard": _flags((1, 0, 0), (1, 1, 0)),

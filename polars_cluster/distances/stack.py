@@ -16,6 +16,7 @@ class Stack:
     starts: Indices  # (groups + 1,), where each group's rows begin; a group may have none
     lows: Floats  # (groups, p), those of each group's own table
     ranges: Floats
+    narrower: Sequence[Table] = ()  # the groups' own tables, where `table` pads them
 
     @classmethod
     def of(cls, table: Table) -> Self:
@@ -27,11 +28,12 @@ class Stack:
         if len(tables) == 1:
             return cls.of(tables[0])
         starts, width = starts_of([len(table) for table in tables]), max(t.width for t in tables)
-        numbers, (lows, ranges) = np.zeros((starts[-1], width)), np.zeros((2, len(tables), width))
+        numbers, unused = np.zeros((starts[-1], width)), np.empty((0, width))
         for group, table in enumerate(tables):
             numbers[starts[group] : starts[group + 1], : table.width] = table.rows.numbers
-            lows[group, : table.width], ranges[group, : table.width] = table.lows, table.ranges
-        return cls(Table.of_numbers(numbers, weights, tables[0].unit), starts, lows, ranges)
+        return cls(
+            Table.of_numbers(numbers, weights, tables[0].unit), starts, unused, unused, tables
+        )
 
     @property
     def count(self) -> int:
@@ -50,8 +52,8 @@ class Stack:
 
     def __getitem__(self, group: int) -> Table:
         """A view."""
-        if self.count == 1:
-            return self.table
+        if self.count == 1 or self.narrower:
+            return self.narrower[group] if self.narrower else self.table
         numbers, codes, slots, starts, weights = self.table.rows
         span = self.span(group)
         if len(starts):
@@ -63,7 +65,7 @@ class Stack:
         return Table(rows, self.table.levels, self.lows[group], self.ranges[group], self.table.unit)
 
     def take(self, rows: Indices) -> Self:
-        """These rows, which ascend."""
+        """These rows, which ascend, of a stack that is not padded."""
         weights = self.table.rows.weights
         table = self.table.take(rows, weights[rows] if len(weights) else UNWEIGHTED)
         return replace(self, table=table, starts=rows.searchsorted(self.starts))

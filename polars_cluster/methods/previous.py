@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_cluster.encoding.choice import Earlier, assign_roles
-from polars_cluster.encoding.columns import Column, resolve_names
+from polars_cluster.encoding.columns import Column, resolve_names, settings_by_column
 from polars_cluster.encoding.encoder import Encoded
 from polars_cluster.encoding.features import Feature, NumberFeature
 from polars_cluster.encoding.fitting import order_of
@@ -16,6 +16,8 @@ from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
 from polars_cluster.messages import describe
 from polars_cluster.results.model import Model
 from polars_cluster.runtime.arrays import Floats, Indices, spans_of
+
+_KEEPS = "a refit keeps that model's encoding: pass the same, or fit without `previous`."
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,14 @@ class Succession:
         chosen = [name for name, column in columns.items() if not column.set_aside]
         if options.columns is not None and set(chosen) != set(model.columns):
             raise _conflict("columns", chosen, model.columns)
+        for argument, settings in settings_by_column(options).items():
+            for name, setting in settings.items():
+                used = any(columns[each].is_covered_by(name) for each in model.columns)
+                if not used and (argument, setting) != ("column_weights", 0):
+                    raise ClusterValueError(
+                        f"`{argument}` names {name!r}, which the `previous` model does not use",
+                        _KEEPS,
+                    )
         for feature in encoding.features:
             _check_settings(feature, columns[feature.name], options)
         return replace(
@@ -130,5 +140,5 @@ def _check_settings(feature: Feature, column: Column, options: EncodingOptions) 
 def _conflict(argument: str, given: object, kept: object, of: str = "") -> ClusterValueError:
     return ClusterValueError(
         f"`{argument}` {of}is {given!r}, but the `previous` model has {kept!r}",
-        "a refit keeps that model's encoding: pass the same, or fit without `previous`.",
+        _KEEPS,
     )

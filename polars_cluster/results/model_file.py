@@ -9,6 +9,7 @@ import numpy as np
 
 from polars_cluster.distances.centres import Centres, centres_at
 from polars_cluster.distances.metrics import METRICS, MetricName
+from polars_cluster.distances.stack import Stack
 from polars_cluster.distances.table import EVEN, UNWEIGHTED, Rows, Table
 from polars_cluster.distances.transforms import NOTHING_LEARNED, Learned
 from polars_cluster.encoding.assembly import Layout
@@ -50,8 +51,7 @@ class Saved(NamedTuple):
 
 def write_model(path: object, saved: Saved) -> None:
     put, encoding, clusters = Writer(), saved.scorer.encoding, saved.scorer.clusters
-    learns = any(part.size for each in encoding.learned for part in each)
-    learned = encoding.learned if learns else []
+    learned = encoding.learned if encoding.metric.learns else []
     document = {
         "method": saved.title,
         "name": saved.name,
@@ -84,9 +84,7 @@ def read_model(path: object) -> Saved:
         # The shape of the points follows from the encoding, even with no rows.
         points = encoding.points(encoding.layout.empty())
         clusters = _read_clusters(document["clusters"], file, encoding, points.table)
-        scorer = Scorer(
-            encoding, _read_rule(document["rule"], file, clusters, points.table), clusters
-        )
+        scorer = Scorer(encoding, _read_rule(document["rule"], file, clusters, points), clusters)
         groups, features = len(encoding.keys), len(encoding.features)
         axes = sum(map(axis_count, encoding.features))
         shapes = [
@@ -140,7 +138,8 @@ def _read_feature(entry: Document, file: Reader, groups: int) -> Feature:
         levels, flag = _texts(entry["levels"]), bool(entry["flag"])
         valid = levels == FLAG_TEXTS if flag or kind == "asymmetric" else True
         require(valid and list(levels) == sorted(set(levels)), "the levels are out of order")
-        cutoff = entry["cutoff"] and file.floats(entry["cutoff"], 1, finite=False).item()
+        cutoff = entry["cutoff"]
+        cutoff = None if cutoff is None else file.floats(cutoff, 1, finite=False).item()
         return LevelFeature(*common, kind, levels, flag, cutoff, bool(entry["varies"]))
     require(kind in get_args(NumberKind), "a feature is of an unknown kind")
     width = None if kind == "embedding" and entry["order"] is None else 1
@@ -162,7 +161,7 @@ def _read_feature(entry: Document, file: Reader, groups: int) -> Feature:
     usable = array.size and len(scalings.names) == groups and (scalings.figures.divisor > 0).all()
     require(usable, "a scale is missing")
     order = None if entry["order"] is None else _texts(entry["order"])
-    knots = entry["knots"] and file.floats(entry["knots"], None)
+    knots = None if entry["knots"] is None else file.floats(entry["knots"], None)
     return NumberFeature(*common, kind, order, knots, entry["scale"], scalings)
 
 
@@ -176,16 +175,19 @@ def _read_encoding(file: Reader) -> Encoding:
     features = [_read_feature(entry, file, len(keys)) for entry in document["features"]]
     require(0 < len(features) == len({f.name for f in features}), "features are missing")
     layout = Layout(features, METRICS[name].reading, len(keys), unit=unit)
-    learned = [_read_learned(entry, file, layout) for entry in metric["learned"]]
-    learned = learned or [NOTHING_LEARNED] * len(keys)
+    learned = [_read_learned(entry, file, layout, name) for entry in metric["learned"]]
+    learned = learned if METRICS[name].learns else [NOTHING_LEARNED] * len(keys)
     require(len(learned) == len(keys), "a group's metric is missing")
     return Encoding(features, layout, keys, nulls, name, power, latitude, learned)
 
 
-def _read_learned(entry: Document, file: Reader, layout: Layout) -> Learned:
+def _read_learned(entry: Document, file: Reader, layout: Layout, metric: str) -> Learned:
     levels = file.integers(entry["levels"], 2, len(layout.levels.weights)).astype(np.bool_)
-    divisors = file.floats(entry["divisors"], None, finite=False)
-    return Learned(levels, divisors, file.floats(entry["matrix"], None, None))
+    axes, linear = len(layout.numbers) + levels.sum(), metric in ("mahalanobis", "oblique")
+    divisors = file.floats(
+        entry["divisors"], axes * (linear or metric == "exponential"), finite=False
+    )
+    return Learned(levels, divisors, file.floats(entry["matrix"], axes * linear, None))
 
 
 def _read_clusters(entry: Document, file: Reader, encoding: Encoding, points: Table) -> Clusters:
@@ -226,15 +228,15 @@ def _write_leaves(leaves: Locator, put: Writer) -> Document:
     }
 
 
-def _read_rule(entry: Document, file: Reader, clusters: Clusters, points: Table) -> Rule:
+def _read_rule(entry: Document, file: Reader, clusters: Clusters, points: Stack) -> Rule:
     if entry["kind"] == "nearest centre" and clusters.centres:
         return NearestCentre(clusters.centres, clusters.starts)
     require(entry["kind"] == "nearest leaf", "the rule is unknown")
-    leaves, labels = [], []
+    leaves, labels = list[Locator](), []
     for group, span in zip(entry["groups"], spans_of(clusters.starts), strict=True):
         labels.append(file.integers(group["labels"], span.stop, None).astype(np.int32))
         require(labels[-1].min() >= span.start, "a leaf is in another group's cluster")
-        leaves.append(_read_leaves(group, file, points, len(labels[-1])))
+        leaves.append(_read_leaves(group, file, points[len(leaves)], len(labels[-1])))
     return NearestLeaf(leaves, labels)
 
 

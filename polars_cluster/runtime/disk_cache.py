@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ def _source_digest() -> bytes:
 
 
 class DiskCache(caching.NullCache):  # type: ignore[misc]
-    """Reads from any of Numba's cache folders, and writes to the first that allows it.
+    """Uses the first of Numba's folders that is writable, and also reads those before it.
 
     Numba's own cache ignores a folder that it cannot write to, such as that of a container image.
     """
@@ -38,23 +39,22 @@ class DiskCache(caching.NullCache):  # type: ignore[misc]
             with suppress(OSError):
                 if (compiled := cache.load_overload(signature, context)) is not None:
                     return compiled
+                cache._impl.locator.ensure_cache_path()
+                break
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         for cache in self._caches():
             with suppress(OSError):
                 cache.save_overload(signature, compiled)
-                return
+                break
 
-    def _caches(self) -> list[Any]:
-        caches = [
-            _cache_in(locator)(self._function)
-            for locator in _LOCATORS[not numba.config.CACHE_DIR :]
-        ]
-        for cache in caches:
+    def _caches(self) -> Iterator[Any]:
+        for locator in _LOCATORS if numba.config.CACHE_DIR else _LOCATORS[1:]:
+            cache = _cache_in(locator)(self._function)
             # Numba's own stamp covers one file, and would miss a change in a callee.
             cache._cache_file._source_stamp = _source_digest()
-        return caches
+            yield cache
 
 
 @functools.cache

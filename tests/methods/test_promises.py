@@ -177,10 +177,20 @@ def test_the_input_is_unchanged_and_later_changes_do_not_reach_the_result(method
         result.labels = None
 
 
+def test_the_model_gives_the_training_rows_their_labels(method, table):
+    weighted = table.with_columns(w=pl.int_range(pl.len()) % 5)
+    for result, frame in (
+        (method(table, 6), table),
+        (method(weighted, 6, row_weights="w"), weighted),
+    ):
+        assert_frame_equal(result.model.predict(frame), result.frame, check_exact=True)
+
+
 def test_shared_keywords_are_alike(method):
     ours = inspect.signature(method).parameters
     shared = inspect.signature(polars_cluster.encode).parameters | {
-        name: inspect.signature(METHODS[0]).parameters[name] for name in ("name", "progress")
+        name: inspect.signature(METHODS[0]).parameters[name]
+        for name in ("previous", "name", "progress")
     }
     assert {name: ours[name] for name in shared} == shared
 

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from numba.core.dispatcher import Dispatcher
 
+from polars_cluster import ClusterError, warmup
 from polars_cluster.runtime import progress, threads
 from tests.tables import ROOT, in_chunks, mixed, run_python
 
@@ -52,9 +53,42 @@ for metric in {}:
     assert run("chebyshev", "manhattan") == ["4.0", "1", "7.0", "1"]
 
 
-def test_kernels_compile_where_no_cache_folder_is_writable():
-    refuse = "import numba.core.caching as caching; caching.CacheImpl._locator_classes = []\n"
-    assert run_python("-c", refuse + SMALL_KERNEL).stdout.split() == ["3", "0"]
+# Permissions do not stop the superuser, so writing is refused where Numba tries it.
+READ_ONLY = """
+import tempfile
+def refuse(*arguments, dir, **options):
+    raise PermissionError(dir)
+tempfile.TemporaryFile = refuse
+"""
+
+
+def test_a_read_only_install_compiles_for_itself_or_loads_what_was_warmed(tmp_path):
+    def count_and_hits(setup):
+        return run_python("-c", setup + SMALL_KERNEL, cwd=tmp_path).stdout.split()
+
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "polars_cluster", tmp_path / "polars_cluster", ignore=ignored)
+    assert count_and_hits(READ_ONLY) == count_and_hits(READ_ONLY) == ["3", "0"]
+    assert count_and_hits("") == ["3", "0"]
+    assert count_and_hits(READ_ONLY) == ["3", "1"]
+
+
+def test_warmup_leaves_no_kernel_to_compile():
+    script = """
+import gc, polars_cluster
+from numba.core.dispatcher import Dispatcher
+from polars_cluster.distances import space
+polars_cluster.warmup()
+found = [each for each in gc.get_objects() if isinstance(each, Dispatcher)]
+ours = [each for each in found if each.py_func.__module__.startswith("polars_cluster")]
+print(len(ours), space._sweep_with.cache_info().currsize)
+print(*(each.__name__ for each in ours if len(each.signatures) != 1))
+"""
+    kernels, formulas, *others = run_python("-c", script).stdout.split()
+    # That one is called by kernels alone, so their machine code holds it.
+    assert (int(kernels) > 60, int(formulas), {*others} - {"add_distances"}) == (True, 11, set())
+    with pytest.raises(ClusterError, match="did you mean 'kmeans'"):
+        warmup("k-means")
 
 
 def test_each_kernel_compiles_for_one_signature():
@@ -73,6 +107,9 @@ def test_each_kernel_compiles_for_one_signature():
             _ = tree.merges, tree.cophenetic(), tree.cophenetic_correlation()
         _ = frame.cluster.divisive(metric="gower", summarize=20).dendrogram
         frame.cluster.neighbors(1, other=frame, metric="manhattan")
+        for method in (frame.cluster.kmeans, frame.cluster.divisive):
+            keyed = frame.with_columns(g=1)
+            method(1).model.drift(frame), keyed.cluster.kmeans(3, group_by="g").model.predict(keyed)
     modules = [module for name, module in sys.modules.items() if name.startswith("polars_cluster")]
     kernels = {
         each for module in modules for each in vars(module).values() if isinstance(each, Dispatcher)
@@ -163,6 +200,6 @@ def test_a_bar_shows_on_request_or_on_a_terminal_after_a_while(
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     monkeypatch.setattr(progress, "PATIENCE_SECONDS", patience)
     mixed(300).cluster.kmeans(3, progress=option)
-    mixed(300).cluster.hierarchical(3, progress=option)
+    mixed(3000).cluster.hierarchical(3, progress=option)
     printed = capsys.readouterr().err
     assert ("k-means" in printed, "Ward" in printed) == (shown, shown)
