@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_cluster.distances.centres import Centres, squared_distance
-from polars_cluster.distances.stack import Stack
 from polars_cluster.distances.table import Rows, Table, code_span, prefetch_row
 from polars_cluster.distances.ties import clearly_below
 from polars_cluster.distances.tiles import (
@@ -21,11 +20,9 @@ from polars_cluster.distances.tiles import (
     empty_tiles,
     fill_tiles,
     staging,
-    tile_rows,
-    viewpoint_of,
 )
 from polars_cluster.runtime import vectors as vec
-from polars_cluster.runtime.arrays import Codes, Indices, Mask, Singles, aligned_empty, round_up
+from polars_cluster.runtime.arrays import Codes, Singles, aligned_empty, round_up
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.scalars import as_index, item, larger, lowest_bit, put, smaller
 from polars_cluster.runtime.threads import run_ranges
@@ -34,8 +31,6 @@ from polars_cluster.runtime.vectors import LANES
 ALL_LANES = -1 if TILE == 64 else 2**TILE - 1
 # Past this, float32 squares may have overflowed, and a score only says "at least so far".
 _FAR = 1e30
-# Setting up a screen takes about this many nanoseconds of measuring in float64.
-_WORTH_SCREENING = 200_000
 
 
 class ScreenArrays(NamedTuple):
@@ -106,46 +101,6 @@ def nearest_centres(table: Table, tiles: Tiles, centres: Centres) -> Codes:
 
     run_ranges(label_range, len(labels), len(table) * screen.row_cost)
     return labels.reshape(-1)[: len(table)]
-
-
-def nearest_centres_by_group(stack: Stack, centres: Centres, starts: Indices) -> Codes:
-    """(n,): the nearest of the centres from `starts[group]` to `starts[group + 1]`."""
-    table, labels = stack.table, np.empty(len(stack.table), np.int32)
-    costs = stack.sizes * (starts[1:] - starts[:-1]) * table.row_cost
-    screened = costs > _WORTH_SCREENING
-    for group in screened.nonzero()[0].tolist():
-        part, (first, last) = stack[group], starts[group : group + 2].tolist()
-        found = nearest_centres(
-            part, tile_rows(part, viewpoint_of(part)), centres.part(first, last)
-        )
-        np.add(found, first, out=labels[stack.span(group)])
-    if not screened.all():
-        work = table.rows, stack.starts, screened, centres, starts, labels
-        run_ranges(lambda a, b, _: _label_groups(*work, a, b), stack.count, costs[~screened].sum())
-    return labels
-
-
-@kernel
-def _label_groups(
-    rows: Rows,
-    row_starts: Indices,
-    skipped: Mask,
-    centres: Centres,
-    starts: Indices,
-    labels: Codes,
-    start: int,
-    stop: int,
-) -> None:
-    for group in range(start, stop):
-        for row in range(
-            item(row_starts, group), 0 if skipped[group] else item(row_starts, group + 1)
-        ):
-            nearest, label = np.inf, item(starts, group)
-            for centre in range(item(starts, group), item(starts, group + 1)):
-                squared = squared_distance(rows, row, centres, centre)
-                closer = clearly_below(squared, nearest)
-                nearest, label = squared if closer else nearest, centre if closer else label
-            put(labels, row, label)
 
 
 @kernel

@@ -11,13 +11,13 @@ from polars_cluster.distances.reading import Axes, Reading
 from polars_cluster.distances.stack import Stack
 from polars_cluster.distances.table import EVEN, MISSING, UNWEIGHTED, Levels, Rows, Table
 from polars_cluster.encoding.features import Feature, LevelFeature, NumberFeature, Values
-from polars_cluster.encoding.levels import Coded
+from polars_cluster.encoding.levels import LISTED, Coded
 from polars_cluster.encoding.scalings import Figures
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, aligned_empty, starts_of
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.memory import require_memory
-from polars_cluster.runtime.scalars import floats_at, item, larger, prefetch, smaller
+from polars_cluster.runtime.scalars import code_at, floats_at, item, larger, prefetch, put, smaller
 from polars_cluster.runtime.threads import map_items, run_ranges
 
 _FLOOR, _CEILING, _MEAN, _ANCHOR, _DIVISOR, _FACTOR = range(6)
@@ -164,15 +164,24 @@ class Layout:
 
 def _even_codes(held: list[Coded], lookups: list[Codes], count: int) -> tuple[Codes, int, Indices]:
     out = np.empty((count, len(held)), np.int32)
-
-    def fill(start: int, stop: int, worker: int) -> None:
-        for first in range(start, stop, 32768):
-            block = slice(first, min(first + 32768, stop))
-            for place, (coded, axes) in enumerate(zip(held, lookups, strict=True)):
-                out[block, place] = axes.take(coded.codes[block])
-
-    run_ranges(fill, count, 2 * out.size)
+    if held:
+        # Rolled, so that the special codes, which are negative, index it like the others.
+        axes = np.concatenate([part for each in lookups for part in (each[LISTED:], each[:LISTED])])
+        zeros = starts_of([len(each) for each in lookups])[:-1] - LISTED
+        work = np.array([coded.codes.ctypes.data for coded in held], np.int64), axes, zeros, out
+        run_ranges(lambda start, stop, _: _look_up_axes(*work, start, stop), count, out.size)
     return out.reshape(-1), len(held), EVEN
+
+
+@kernel
+def _look_up_axes(
+    addresses: Indices, axes: Codes, zeros: Indices, out: Codes, start: int, stop: int
+) -> None:
+    for block in range(start, stop, _BLOCK_ROWS):
+        for place in range(addresses.shape[0]):
+            address, zero = item(addresses, place), item(zeros, place)
+            for row in range(block, smaller(block + _BLOCK_ROWS, stop)):
+                put(out, (row, place), item(axes, zero + code_at(address + 4 * row)))
 
 
 def _ragged_codes(

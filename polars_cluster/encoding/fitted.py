@@ -122,12 +122,14 @@ class Encoding:
     def _tests_of(self, values: Mapping[str, Values]) -> list[Any]:
         """Masks of the rows that pass."""
         tests, nulls = list[Any](), dict.fromkeys(values, 0)
-        for name, each in values.items():
-            if isinstance(each, Coded):
-                nulls[name] = count_incomplete(each)
-            elif not np.isfinite(each).all():
+        numbers = {name: each for name, each in values.items() if not isinstance(each, Coded)}
+        for name, each in numbers.items():
+            if not np.isfinite(each).all():
                 nulls[name] = count_incomplete(each)
                 tests.append(~np.isinf(each).any(axis=0))
+        # Beside a complete column, an imputed level needs no looking for.
+        if self.nulls != "impute" or all(nulls[name] for name in numbers):
+            nulls |= {name: count_incomplete(values[name]) for name in values.keys() - numbers}
         if self.nulls == "error":
             refuse_nulls(nulls)
         kept = kept_rows(values, nulls, "complete" if self.nulls == "exclude" else "any value")

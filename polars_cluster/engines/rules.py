@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from polars_cluster.distances.centres import Centres
+from polars_cluster.distances.few_centres import nearest_centres_by_group
 from polars_cluster.distances.finder import equal_or_nearest_rows, nearest_rows
 from polars_cluster.distances.geometry import Geometry
-from polars_cluster.distances.nearest_centre import nearest_centres_by_group
 from polars_cluster.distances.stack import Stack
 from polars_cluster.distances.table import Rows, Table
 from polars_cluster.runtime.arrays import Codes, Indices

@@ -1,7 +1,9 @@
 """What a fit leaves behind for labelling new rows."""
 
 import os
+import threading
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, cast
 
@@ -17,8 +19,10 @@ from polars_cluster.results.drift import Drift, Tally, measure_drift
 from polars_cluster.results.immutable import Immutable
 from polars_cluster.results.model_file import Saved, read_model, write_model
 from polars_cluster.results.scorer import Scorer
+from polars_cluster.runtime.threads import unshared
 
 ColumnsOf = Callable[[Labelled], dict[str, pl.Series]]
+_LONG_BATCH = 2**19
 
 
 class Model(Immutable):
@@ -208,12 +212,20 @@ def _without_rows(frame: pl.LazyFrame) -> pl.DataFrame:
     return frame.collect_schema().to_frame()
 
 
+def _threads_for(batch: pl.Series) -> AbstractContextManager[None]:
+    """A streaming plan hands out short batches on all of its own threads."""
+    streams = threading.current_thread() is not threading.main_thread()
+    return unshared() if streams and len(batch) < _LONG_BATCH else nullcontext()
+
+
 def _scored(scorer: Scorer, columns_of: ColumnsOf, inputs: pl.Series) -> pl.Series:
-    return pl.DataFrame(scorer.columns(inputs.struct.unnest(), columns_of)).to_struct()
+    with _threads_for(inputs):
+        return pl.DataFrame(scorer.columns(inputs.struct.unnest(), columns_of)).to_struct()
 
 
 def _labels(scorer: Scorer, inputs: pl.Series) -> pl.Series:
-    return scorer.numbers(inputs.struct.unnest())
+    with _threads_for(inputs):
+        return scorer.numbers(inputs.struct.unnest())
 
 
 def _checked_labels(scorer: Scorer, inputs: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -1,6 +1,7 @@
 """Labelling the rows of any frame, block by block, by a fitted encoding and a rule."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -11,12 +12,13 @@ from polars_cluster.encoding.fitted import Batch, Encoding, Placed
 from polars_cluster.engines.rules import NearestCentre, Rule
 from polars_cluster.results.clusters import Clusters, Labelled
 from polars_cluster.runtime.caching import cached_property
-from polars_cluster.runtime.threads import map_items
+from polars_cluster.runtime.threads import map_items, unshared
 
 Part = TypeVar("Part")
 
 # The values of a block stay in the processor's cache from reading to labelling.
-_BLOCK_VALUES = 2**20
+
+_BLOCK_VALUES = 2**21
 # Unless each block must visit every group or leaf.
 _LONG_BLOCK_VALUES = 2**24
 
@@ -45,10 +47,15 @@ class Scorer:
         length = (_BLOCK_VALUES if quick else _LONG_BLOCK_VALUES) // width + 1
         if frame.height <= length:
             return [task(encoding.read(frame))]
-        blocks = range(0, frame.height, length)
-        return map_items(
-            lambda start: task(encoding.read(frame.slice(start, length))), blocks, length * width
-        )
+        count = -(-frame.height // length)
+        ends = [frame.height * block // count for block in range(count + 1)]
+
+        def visit(block: int) -> Part:
+            with unshared() if quick else nullcontext():
+                return task(encoding.read(frame.slice(ends[block], ends[block + 1] - ends[block])))
+
+        # A long block shares out its own work.
+        return map_items(visit, range(count), length * width * quick)
 
     def columns(
         self, frame: pl.DataFrame, columns_of: Callable[[Labelled], dict[str, pl.Series]]

@@ -78,6 +78,7 @@ def _reader(kind: Any) -> Any:
 
 # Reading by address lets one call cover any number of buffers. The caller keeps them alive.
 byte_at = _reader(types.uint8)
+code_at = _reader(types.int32)
 word_at = _reader(types.uint64)
 
 

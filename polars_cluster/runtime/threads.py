@@ -6,8 +6,10 @@ use from many threads at once, cannot deadlock. Results never depend on who ran 
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -19,12 +21,23 @@ _WORTH_SHARING = 200_000
 _LONGEST_PIECE = 20_000_000
 
 _ask_thread_count: Callable[[], int] = functools.partial(int, 1)
+_local = threading.local()
 
 
 def follow(setting: Callable[[], int]) -> None:
     """Take the number of threads from this function."""
     global _ask_thread_count
     _ask_thread_count = setting
+
+
+@contextmanager
+def unshared() -> Iterator[None]:
+    """Keep this thread's work to itself, where every core is known to have work of its own."""
+    before, _local.unshared = getattr(_local, "unshared", False), True
+    try:
+        yield
+    finally:
+        _local.unshared = before
 
 
 def thread_count() -> int:
@@ -70,6 +83,8 @@ def _share(task: Callable[[int, int], object], count: int, workers: int) -> None
 
 
 def _workers(count: int, cost: float) -> int:
+    if getattr(_local, "unshared", False):
+        return 1
     return max(1, min(thread_count(), count, int(2 * cost / _WORTH_SHARING)))
 
 
