@@ -1,17 +1,16 @@
 """The exact nearest centre within each group. A few centres fit in the lanes of two vectors.
 
-That needs no copy of the rows, so it suits a single pass. Its sums are in another order than
-those of `squared_distance`, which therefore decides close calls.
+That needs no copy of the rows, so it suits a single pass.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from polars_cluster.distances.centres import Centres, squared_distance
+from polars_cluster.distances.centres import EXACT_LANES, Centres, squared_distance
 from polars_cluster.distances.nearest_centre import nearest_centres
 from polars_cluster.distances.stack import Stack
-from polars_cluster.distances.table import Rows, code_span, prefetch_row, rows_ahead
+from polars_cluster.distances.table import Rows, code_span
 from polars_cluster.distances.ties import clearly_below
 from polars_cluster.distances.tiles import tile_rows, viewpoint_of
 from polars_cluster.runtime import vectors as vec
@@ -32,13 +31,15 @@ class _Groups(NamedTuple):
     skipped: Mask
 
 
-def nearest_centres_by_group(stack: Stack, centres: Centres, starts: Indices) -> Codes:
-    """(n,): the nearest of the centres from `starts[group]` to `starts[group + 1]`."""
-    table, labels, counts = (
-        stack.table,
-        np.empty(len(stack.table), np.int32),
-        starts[1:] - starts[:-1],
-    )
+class Assigned(NamedTuple):
+    labels: Codes  # (n,)
+    squares: Floats | None = None  # (n,), to the centre of each row's cluster, if they came free
+
+
+def nearest_centres_by_group(stack: Stack, centres: Centres, starts: Indices) -> Assigned:
+    """The nearest of the centres from `starts[group]` to `starts[group + 1]`."""
+    table, counts = stack.table, starts[1:] - starts[:-1]
+    labels = np.empty(len(table), np.int32)
     costs = stack.sizes * np.where(counts > _WIDTH, counts, 2) * table.row_cost
     tiled = (counts > _WIDTH) & (costs > _WORTH_TILES)
     for group in tiled.nonzero()[0].tolist():
@@ -47,14 +48,16 @@ def nearest_centres_by_group(stack: Stack, centres: Centres, starts: Indices) ->
             part, tile_rows(part, viewpoint_of(part)), centres.part(first, last)
         )
         np.add(found, first, out=labels[stack.span(group)])
-    groups = _Groups(stack.starts, starts, tiled)
+    groups, squares = _Groups(stack.starts, starts, tiled), np.empty(len(table))
 
     def label(start: int, stop: int, worker: int) -> None:
-        lanes = aligned_empty((2, table.axes, _HALF), np.float64)
-        _label_groups(table.rows, groups, centres, lanes, labels, start, stop)
+        # For each half: the level costs, then the numbers and zeros. Then room for a row's numbers.
+        lanes = aligned_empty((3, table.axes + EXACT_LANES, _HALF), np.float64)
+        lanes[:, table.axes :] = 0.0
+        _label_groups(table.rows, groups, centres, lanes, labels, squares, start, stop)
 
     run_ranges(label, len(table), costs[~tiled].sum())
-    return labels
+    return Assigned(labels, None if tiled.any() else squares)
 
 
 @kernel
@@ -64,61 +67,72 @@ def _label_groups(
     centres: Centres,
     lanes: Floats,
     labels: Codes,
+    squares: Floats,
     start: int,
     stop: int,
 ) -> None:
-    width, ahead = rows.numbers.shape[1], rows_ahead(rows.numbers)
+    width, levels = rows.numbers.shape[1], centres.level_costs.shape[1]
     for group in range(groups.skipped.shape[0]):
         first = item(groups.starts, group)
         count = item(groups.starts, group + 1) - first
         begin = larger(item(groups.row_starts, group), start)
         end = begin if groups.skipped[group] else smaller(item(groups.row_starts, group + 1), stop)
         # Turning the centres costs as much as measuring a few rows, or more with many levels.
-        in_lanes = count <= _WIDTH and (end - begin) * (width + rows.slots) > 2 * lanes.shape[1]
+        in_lanes = count <= _WIDTH and (end - begin) * (width + rows.slots) > 2 * (width + levels)
         for lane in range(_WIDTH if in_lanes else 0):
             centre, half, at = first + smaller(lane, count - 1), lane // _HALF, lane % _HALF
             for axis in range(width):
-                put(lanes, (half, axis, at), item(centres.means, (centre, axis)))
-            for level in range(lanes.shape[1] - width):
-                put(lanes, (half, width + level, at), item(centres.level_costs, (centre, level)))
+                put(lanes, (half, levels + axis, at), item(centres.means, (centre, axis)))
+            for level in range(levels):
+                put(lanes, (half, level, at), item(centres.level_costs, (centre, level)))
         for row in range(begin, end):
-            prefetch_row(rows, row + ahead)
-            near = _near_lanes(rows, row, lanes, count) if in_lanes else 0
-            if count_bits(near) == 1:
-                put(labels, row, first + lowest_bit(near))
-            else:
-                put(labels, row, _nearest(rows, row, centres, first, first + count))
+            near, least = 0, 0.0
+            if in_lanes:
+                low = high = _squares(rows, row, lanes, levels, 0)
+                if count > _HALF:
+                    high = _squares(rows, row, lanes, levels, 1)
+                least = vec.least(vec.minimum(low, high))
+                near = (
+                    vec.mask_bits(low <= least * _CLOSE)
+                    | vec.mask_bits(high <= least * _CLOSE) << _HALF
+                )
+                near &= (1 << count) - 1
+            label = first + lowest_bit(near)
+            if count_bits(near) != 1:
+                label, least = _nearest(rows, row, centres, first, first + count)
+            put(labels, row, label)
+            put(squares, row, least)
 
 
 @inlined
-def _squares(rows: Rows, row: int, lanes: Floats, half: int) -> Any:
-    width = rows.numbers.shape[1]
-    squares = mismatch = vec.splat(0.0, _HALF)
-    for axis in range(width):
-        gap = vec.load(lanes, (half, axis, 0), _HALF) - item(rows.numbers, (row, axis))
-        squares = vec.fma(gap, gap, squares)
+def _squares(rows: Rows, row: int, lanes: Floats, levels: int, half: int) -> Any:
+    """`squared_distance` to eight centres, summed in its order so that the bits are the same."""
+    numbers, width = rows.numbers, rows.numbers.shape[1]
+    a = b = c = d = e = f = g = h = mismatch = vec.splat(0.0, _HALF)
+    for at in range(0, width, EXACT_LANES):
+        vec.store(lanes, (2, 0, 0), vec.load_first(numbers, (row, at), width - at, EXACT_LANES))
+        first = levels + at
+        a, b = _add_square(lanes, half, first, 0, a), _add_square(lanes, half, first, 1, b)
+        c, d = _add_square(lanes, half, first, 2, c), _add_square(lanes, half, first, 3, d)
+        e, f = _add_square(lanes, half, first, 4, e), _add_square(lanes, half, first, 5, f)
+        g, h = _add_square(lanes, half, first, 6, g), _add_square(lanes, half, first, 7, h)
     first, last = code_span(rows, row)
     for slot in range(first, last):
-        mismatch += vec.load(lanes, (half, width + item(rows.codes, slot), 0), _HALF)
-    return squares + vec.maximum(mismatch, 0.0)
+        mismatch += vec.load(lanes, (half, item(rows.codes, slot), 0), _HALF)
+    return ((a + e) + (c + g)) + ((b + f) + (d + h)) + vec.maximum(mismatch, 0.0)
 
 
 @inlined
-def _near_lanes(rows: Rows, row: int, lanes: Floats, count: int) -> int:
-    """A bit for each centre that might be the nearest."""
-    low = high = _squares(rows, row, lanes, 0)
-    if count > _HALF:
-        high = _squares(rows, row, lanes, 1)
-    limit = vec.least(vec.minimum(low, high)) * _CLOSE + 1e-300
-    bits: int = vec.mask_bits(low <= limit) | vec.mask_bits(high <= limit) << _HALF
-    return bits & (1 << count) - 1
+def _add_square(lanes: Floats, half: int, first: int, step: int, total: Any) -> Any:
+    gap = vec.load(lanes, (half, first + step, 0), _HALF) - item(lanes, (2, 0, step))
+    return vec.fma(gap, gap, total)
 
 
 @inlined
-def _nearest(rows: Rows, row: int, centres: Centres, first: int, last: int) -> int:
+def _nearest(rows: Rows, row: int, centres: Centres, first: int, last: int) -> tuple[int, float]:
     least, nearest = np.inf, first
     for centre in range(first, last):
         squared = squared_distance(rows, row, centres, centre)
         closer = clearly_below(squared, least)
         least, nearest = squared if closer else least, centre if closer else nearest
-    return nearest
+    return nearest, least

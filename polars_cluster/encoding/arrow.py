@@ -21,6 +21,7 @@ _STORED: dict[pl.DataType, str] = {
     pl.Int32(): "i4",
 }
 _INLINE_BYTES = 12
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _LOW_HALF = np.uint64(0xFFFFFFFF)
 # What is kept of each text seen: its view's first word, the second or else its address, its row.
 _HEAD, _TAIL, _ROW = range(3)
@@ -60,6 +61,8 @@ def number_texts(series: pl.Series, most: int) -> tuple[Codes, list[str]] | None
             chunk.offset,
             slots,
             seen,
+            # Four words each, for a view and its code. No view has all of its bits set.
+            np.full(4 << min(len(chunk).bit_length() // 2 + 2, 12), ~np.uint64(0)),
             count,
             codes,
             start,
@@ -100,19 +103,22 @@ def _code_views(
     offset: int,
     slots: Codes,
     seen: Words,
+    recent: Words,
     count: int,
     codes: Codes,
     start: int,
     stop: int,
 ) -> int:
     """Code a chunk of string views through a hash table. Gives the new count of texts."""
-    wrap = slots.shape[0] - 1
-    for row in range(start, stop):
-        position = offset + row - start
-        if validity and not _is_valid(validity, position):
-            put(codes, row, NULL)
-            continue
+    wrap, row = slots.shape[0] - 1, start
+    while row < stop:
+        row = _code_recent(
+            views + 16 * (offset - start), validity, offset - start, recent, codes, row, stop
+        )
+        if row == stop:
+            break
         # A view is the length and 12 bytes of text, or else 4 bytes and where the rest is.
+        position = offset + row - start
         head, tail = word_at(views + 16 * position), word_at(views + 16 * position + 8)
         length = as_index(head & _LOW_HALF)
         text = 0
@@ -141,7 +147,35 @@ def _code_views(
             put(slots, slot, count)
             count += 1
         put(codes, row, item(slots, slot))
+        place = _place_in(recent, head, tail)
+        put(recent, place, head)
+        put(recent, place + 1, tail)
+        put(recent, place + 2, item(slots, slot))
+        row += 1
     return count
+
+
+@inlined
+def _place_in(recent: Words, head: int, tail: int) -> int:
+    mixed = (head * _SPREAD + tail) * _SPREAD
+    return as_index(mixed >> np.uint64(50)) & as_index(recent.shape[0] - 4)
+
+
+@inlined
+def _code_recent(
+    views: int, validity: int, offset: int, recent: Words, codes: Codes, start: int, stop: int
+) -> int:
+    """Code rows for as long as they are null, or their very view was met lately."""
+    for row in range(start, stop):
+        head, tail = word_at(views + 16 * row), word_at(views + 16 * row + 8)
+        place = _place_in(recent, head, tail)
+        if validity and not _is_valid(validity, offset + row):
+            put(codes, row, NULL)
+        elif item(recent, place) == head and item(recent, place + 1) == tail:
+            put(codes, row, item(recent, place + 2))
+        else:
+            return row
+    return stop
 
 
 @inlined

@@ -94,6 +94,6 @@ def _finish_short(
         rows = np.flatnonzero(is_short.repeat(stack.sizes))
         stack, labels = stack.take(rows), labels[rows]
     means[:] = cluster_means(stack.table, labels, len(means))[0]
-    nearest = NearestCentre(centres_at(means, stack.table.levels), starts).assign(stack)
+    nearest = NearestCentre(centres_at(means, stack.table.levels), starts).assign(stack).labels
     unsettled = set(owners_of(starts)[labels[nearest != labels]].tolist())
     return {group: means[starts[group] : starts[group + 1]].copy() for group in sorted(unsettled)}

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from polars_cluster.distances.centres import Centres
-from polars_cluster.distances.few_centres import nearest_centres_by_group
+from polars_cluster.distances.few_centres import Assigned, nearest_centres_by_group
 from polars_cluster.distances.finder import equal_or_nearest_rows, nearest_rows
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.stack import Stack
@@ -27,7 +27,9 @@ class NearestCentre:
     centres: Centres
     starts: Indices  # (groups + 1,), where each group's centres begin
 
-    def assign(self, points: Stack, geometry_of: Callable[[int], Geometry] | None = None) -> Codes:
+    def assign(
+        self, points: Stack, geometry_of: Callable[[int], Geometry] | None = None
+    ) -> Assigned:
         return nearest_centres_by_group(points, self.centres, self.starts)
 
 
@@ -38,7 +40,9 @@ class MeanLeaves(NamedTuple):
 
     def locate(self, geometry: Geometry, points: Table, progress: Progress) -> Indices:
         starts = np.array([0, len(self.centres.means)])
-        return nearest_centres_by_group(Stack.of(points), self.centres, starts).astype(np.int64)
+        return nearest_centres_by_group(Stack.of(points), self.centres, starts).labels.astype(
+            np.int64
+        )
 
 
 class RowLeaves(NamedTuple):
@@ -64,13 +68,13 @@ class NearestLeaf:
     leaves: Sequence[Locator]  # per group
     clusters: Sequence[Codes]  # per group, that of each leaf
 
-    def assign(self, points: Stack, geometry_of: Callable[[int], Geometry]) -> Codes:
+    def assign(self, points: Stack, geometry_of: Callable[[int], Geometry]) -> Assigned:
         labels = np.empty(len(points.table), np.int32)
         for group in points.sizes.nonzero()[0].tolist():
             geometry = geometry_of(group).on_points()
             found = self.leaves[group].locate(geometry, points[group], Progress())
             labels[points.span(group)] = self.clusters[group][found]
-        return labels
+        return Assigned(labels)
 
 
 Rule: TypeAlias = NearestCentre | NearestLeaf

@@ -101,7 +101,9 @@ class Clustering(Result, Generic[Frame]):
     def _assigned(self) -> list[Codes]:
         """The engine's labels for each placed table."""
         encoded = self._encoded
-        rest = (self._rule.assign(each, encoded.encoding.geometry) for each in encoded.points[1:])
+        rest = (
+            self._rule.assign(each, encoded.encoding.geometry).labels for each in encoded.points[1:]
+        )
         return [self._fitted_labels, *rest]
 
     @cached_property

@@ -60,6 +60,7 @@ class Labelled:
     height: int  # of the frame
     placed: Sequence[Placed]  # as points
     labels: Sequence[Codes]  # for each of those
+    squares: Floats | None = None  # of all their distances, if known; they get used up
 
     def numbers(self) -> pl.Series:
         return self._per_row([look_up(labels, self.clusters.numbers) for labels in self.labels])
@@ -67,6 +68,8 @@ class Labelled:
     def own_distances(self) -> pl.Series:
         if (centres := self.clusters.centres) is None:
             return pl.Series([None], dtype=pl.Float64).new_from_index(0, self.height)
+        if self.squares is not None:
+            return self._distances([self.squares])
         return self._distances(
             [
                 squared_distances_to_own(points.table, centres, labels)

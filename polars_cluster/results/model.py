@@ -189,8 +189,12 @@ class Model(Immutable):
         inputs = pl.struct(self._inputs(known))
         scored = inputs.map_batches(score, pl.Struct(outputs), is_elementwise=True)
         # Unnesting the expression itself would score every batch once per field.
-        fields = cs.by_name(spare).struct.unnest()
-        return lazy.with_columns(scored.alias(spare)).with_columns(fields).drop(spare)
+        plan, earlier = lazy.with_columns(scored.alias(spare)), present.keys() & outputs
+        if not earlier:
+            return plan.unnest(spare)
+        return (
+            plan.drop(cs.by_name(earlier)).unnest(spare).select(cs.by_name(*{**present, **outputs}))
+        )
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -36,9 +36,11 @@ class Scorer:
     def label(self, batch: Batch) -> Labelled:
         stack, rows = self.encoding.place(batch)
         points = self.encoding.points(stack)
-        labels = self.rule.assign(points, self.encoding.geometry)
+        labels, squares = self.rule.assign(points, self.encoding.geometry)
         height = batch.groups.height
-        return Labelled(self.clusters, self.geometry, height, [Placed(points, rows)], [labels])
+        return Labelled(
+            self.clusters, self.geometry, height, [Placed(points, rows)], [labels], squares
+        )
 
     def map_blocks(self, frame: pl.DataFrame, task: Callable[[Batch], Part]) -> list[Part]:
         encoding = self.encoding

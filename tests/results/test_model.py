@@ -310,3 +310,12 @@ def test_models_and_plans_pickle_for_a_spawned_process():
         assert_frame_equal(pool.submit(pl.LazyFrame.collect, plan).result(), results[0].frame)
         fitted = pool.submit(polars_cluster.kmeans, frame, 3, group_by="g").result()
     assert_frame_equal(fitted.labels, results[0].labels, check_exact=True)
+
+
+@pytest.mark.parametrize("k", [1, 8, 9, 16, 17])
+@pytest.mark.parametrize("width", [1, 7, 8, 19])
+def test_every_way_of_measuring_gives_the_same_bits(width, k):
+    frame = blobs(3000, width, 5)[0].with_columns(mixed(3000)["word"])
+    result = frame.cluster.kmeans(k)
+    assert_frame_equal(result.model.predict(frame), result.frame, check_exact=True)
+    assert_frame_equal(result.model.predict(frame[:1]), result.frame[:1], check_exact=True)
