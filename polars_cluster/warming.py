@@ -7,6 +7,7 @@ import polars as pl
 
 from polars_cluster.distances.metrics import MetricName
 from polars_cluster.encoding.options import check_choice
+from polars_cluster.engines.hartigan import MOST_ROWS
 from polars_cluster.engines.linkages import FEW_ROWS, Linkage
 from polars_cluster.methods.divisive import divisive
 from polars_cluster.methods.hierarchical import hierarchical
@@ -57,7 +58,7 @@ def _use(result: Clustering[Any], frame: pl.DataFrame) -> None:
 
 
 def _kmeans() -> None:
-    for frame, k in ((_table(60), 3), (_table(9000), 20)):
+    for frame, k in (*((_table(60), width // 2 + 1) for width in MOST_ROWS), (_table(9000), 20)):
         _use(kmeans(frame, k), frame)
     _use(kmeans(frame := _table(60), 40, group_by="region"), frame)
 

@@ -10,7 +10,7 @@ from polars_cluster.distances.centres import centres_at, cluster_means
 from polars_cluster.distances.content import count_distinct
 from polars_cluster.distances.stack import Stack
 from polars_cluster.engines import hartigan
-from polars_cluster.engines.kmeans import LEAST_SAMPLE, fit_kmeans, require_kmeans_memory
+from polars_cluster.engines.kmeans import fit_kmeans, require_kmeans_memory
 from polars_cluster.engines.rules import NearestCentre
 from polars_cluster.engines.seeding import SeedingRule
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask, owners_of, starts_of
@@ -41,7 +41,7 @@ def fit_groups(
 ) -> Partitions:
     """A group with fewer than `k` distinct rows gets a cluster for each."""
     table, sizes, alone = stack.table, stack.sizes, stack.count == 1
-    longest = 0 if init else min(hartigan.most_rows(table, k), LEAST_SAMPLE)
+    longest = 0 if init else hartigan.most_rows(table, k)
     short, long = np.flatnonzero(sizes <= longest), np.flatnonzero(sizes > longest).tolist()
     require_kmeans_memory(table, k, int(np.minimum(sizes, k).sum()))
 

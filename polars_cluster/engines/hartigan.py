@@ -14,15 +14,17 @@ from polars_cluster.distances.content import compare_rows, sort_rows
 from polars_cluster.distances.stack import Stack
 from polars_cluster.distances.table import Rows, Table, weight_of
 from polars_cluster.engines import lane_centres as lanes
-from polars_cluster.engines.lane_centres import COUNT, MASS, WIDTH
+from polars_cluster.engines.lane_centres import COUNT, MASS, LaneCentres
 from polars_cluster.runtime import vectors as vec
-from polars_cluster.runtime.arrays import Codes, Floats, Indices, Words, aligned_empty
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, Words
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.scalars import as_index, item, larger, lowest_bit, put, smaller, stir
 from polars_cluster.runtime.threads import run_ranges
 
-# Past this many numbers and levels in all, the low-precision screen of Lloyd's algorithm wins.
+# Past so many rows, by the count of lanes, or so many numbers and levels in all, the low-precision
+# screen of Lloyd's algorithm wins.
+MOST_ROWS = {8: 4096, 16: 4096, 32: 1024, 64: 512}
 _MOST_VALUES = 2**17
 # Far above the rounding that the centres gather, so that a change of unit decides nothing.
 _CLEARLY = 1 - 1e-9
@@ -30,12 +32,14 @@ _CLEARLY = 1 - 1e-9
 _CANDIDATES = 8
 # A descent need only run far enough to tell two starts apart.
 _TOLERANCE = 1e-3
+# Or until a pass gains under this share of what it still lags behind the best.
+_HOPE = 0.25
 _PASSES, _LAST_PASSES = 30, 300
 # The search ends after this many failed jumps in a row, and one more per centre.
 _PATIENCE = 2
 _MOST_JUMPS = 100
 _WORTHWHILE = 1e-3
-_ALL = 2**WIDTH - 1
+_ALL = -1
 
 
 class _Work(NamedTuple):
@@ -48,20 +52,25 @@ class _Work(NamedTuple):
     weights: Floats  # (n,), at most 1
     labels: Indices  # (n,)
     squares: Floats  # (n,), the weight times the squared distance to the nearest centre
-    centres: Floats
-    best: Floats
-    candidates: Floats
-    lane_values: Floats  # (WIDTH,)
-    worth: Floats  # (WIDTH,), what the loss of each centre would add to the sum of squares
-    picks: Indices  # (WIDTH,), the candidates' places
+    running: Floats  # (n,), their running sums
+    centres: LaneCentres
+    best: LaneCentres
+    candidates: LaneCentres
+    lane_values: Floats  # (lanes,)
+    worth: Floats  # (lanes,), what the loss of each centre would add to the sum of squares
+    picks: Indices  # (lanes,), the candidates' places
     random: Words  # the seed, and a counter
+
+
+def width_for(k: int) -> int:
+    return max(1 << (int(k) - 1).bit_length(), min(MOST_ROWS))
 
 
 def most_rows(table: Table, k: int) -> int:
     """Up to how many rows of this kind the search pays; 0 if it cannot take them."""
-    if k > WIDTH:
-        return 0
-    return _MOST_VALUES // (table.width + len(table.levels.starts))
+    # A mask of the clusters must fit in a signed word.
+    most = MOST_ROWS[width_for(k)] if k < 63 else 0
+    return min(most, _MOST_VALUES // (table.width + len(table.levels.starts)))
 
 
 def search_groups(
@@ -72,7 +81,7 @@ def search_groups(
     key, longest = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0], sizes.max()
 
     def search(start: int, stop: int, worker: int) -> None:
-        work = _empty_work(table, longest, key)
+        work = _empty_work(table, longest, width_for(k), key)
         _search_groups(work, stack.starts, groups[start:stop], k, labels, counts[start:stop])
         progress.advance(stop - start)
 
@@ -80,12 +89,12 @@ def search_groups(
     return counts
 
 
-def _empty_work(table: Table, n: int, key: np.uint64) -> _Work:
+def _empty_work(table: Table, n: int, width: int, key: np.uint64) -> _Work:
     members, spare, labels = np.empty((3, n), np.int64)
-    (weights, squares), (lane_values, worth) = np.empty((2, n)), np.empty((2, WIDTH))
-    centres, best, candidates = aligned_empty((3, lanes.length(table), WIDTH), np.float64)
-    per_row = members, spare, weights, labels, squares
-    picks, random = np.empty(WIDTH, np.int64), np.array([key, key])
+    (weights, squares, running), (lane_values, worth) = np.empty((3, n)), np.empty((2, width))
+    centres, best, candidates = (lanes.empty_centres(table, width) for _ in range(3))
+    per_row = members, spare, weights, labels, squares, running
+    picks, random = np.empty(width, np.int64), np.array([key, key])
     per_lane = centres, best, candidates, lane_values, worth
     return _Work(table.rows, table.levels.weights, *per_row, *per_lane, picks, random)
 
@@ -143,7 +152,7 @@ def _search(work: _Work, n: int, k: int) -> None:
         jump += 1
         objective = 0.0
         if jump >= 0:
-            objective = _descend(work, n, k, last)
+            objective = _descend(work, n, k, last, least)
         if last:
             break
         failures = 0 if objective < least * (1 - _WORTHWHILE) else failures + 1
@@ -181,33 +190,37 @@ def _open_centre(work: _Work, n: int, lane: int, trials: int) -> None:
     total = 0.0
     for member in range(n):
         total += item(work.squares, member)
+        put(work.running, member, total)
     lanes.keep_lanes(work.candidates, 0, work.candidates)
     for trial in range(trials):
-        left, pick = total * _uniform(work), 0
-        while pick < n - 1 and left >= item(work.squares, pick):
-            left -= item(work.squares, pick)
-            pick += 1
+        goal, pick, last = total * _uniform(work), 0, n - 1
+        while pick < last:
+            middle = (pick + last) // 2
+            beyond = item(work.running, middle) <= goal
+            pick, last = middle + 1 if beyond else pick, last if beyond else middle
         put(work.picks, trial, pick)
-        _pass_member(work, pick, lanes.only(trial), work.candidates)
-    remaining = vec.splat(0.0, WIDTH)
+        _pass_member(work, pick, lanes.only(work.best, trial), work.candidates)
+    remaining = vec.splat(0.0, work.best.width)
     for member in range(n):
         squares = _distances(work, member, work.candidates) * item(work.weights, member)
         remaining += vec.minimum(squares, item(work.squares, member))
     pick = item(work.picks, _first_least(remaining, (1 << trials) - 1))
-    _pass_member(work, pick, lanes.only(lane), work.centres)
+    _pass_member(work, pick, lanes.only(work.best, lane), work.centres)
 
 
 @inlined
-def _descend(work: _Work, n: int, k: int, to_the_end: bool) -> float:
+def _descend(work: _Work, n: int, k: int, to_the_end: bool, to_beat: float) -> float:
     """Give each row to its nearest centre, then move rows. Gives about the sum of squares."""
     _survey(work, n, k, False)
     lanes.keep_lanes(work.centres, 0, work.centres)
     for member in range(n):
-        _pass_member(work, member, lanes.only(item(work.labels, member)), work.centres)
+        _pass_member(work, member, lanes.only(work.best, item(work.labels, member)), work.centres)
     objective = 0.0
     for _ in range(_LAST_PASSES if to_the_end else _PASSES):
         gain, objective = _move_rows(work, n, k)
-        if gain <= (0.0 if to_the_end else _TOLERANCE * objective):
+        if gain <= (
+            0.0 if to_the_end else larger(_TOLERANCE * objective, _HOPE * (objective - to_beat))
+        ):
             break
     return objective
 
@@ -232,14 +245,19 @@ def _move_rows(work: _Work, n: int, k: int) -> tuple[float, float]:
             vec.store(work.lane_values, 0, costs)
             gain += weight * (saved - item(work.lane_values, target))
             put(work.labels, member, target)
-            _pass_member(work, member, lanes.only(target) - lanes.only(home), work.centres)
+            _pass_member(
+                work,
+                member,
+                lanes.only(work.best, target) - lanes.only(work.best, home),
+                work.centres,
+            )
     return gain, objective
 
 
 @inlined
 def _survey(work: _Work, n: int, k: int, with_costs: bool) -> None:
     """Overwrite the labels with the nearest of the first `k` centres; and the squares and worth."""
-    worth, open_lanes = vec.splat(0.0, WIDTH), (1 << k) - 1
+    worth, open_lanes = vec.splat(0.0, work.best.width), (1 << k) - 1
     for member in range(n):
         squares, weight = _distances(work, member, work.centres), item(work.weights, member)
         nearest = _first_least(squares, open_lanes)
@@ -248,7 +266,7 @@ def _survey(work: _Work, n: int, k: int, with_costs: bool) -> None:
             own = _least(squares, open_lanes)
             put(work.squares, member, weight * own)
             second = smaller(_least(squares, open_lanes ^ 1 << nearest), 1e300)
-            worth = vec.fma(lanes.only(nearest), weight * (second - own), worth)
+            worth = vec.fma(lanes.only(work.best, nearest), weight * (second - own), worth)
     if with_costs:
         vec.store(work.worth, 0, worth)
 
@@ -262,13 +280,18 @@ def _fill_empty_clusters(work: _Work, n: int, k: int) -> None:
             home = item(work.labels, member)
             if lanes.figure(work.centres, COUNT, home) > 1.0:
                 put(work.labels, member, lane)
-                _pass_member(work, member, lanes.only(lane) - lanes.only(home), work.centres)
+                _pass_member(
+                    work,
+                    member,
+                    lanes.only(work.best, lane) - lanes.only(work.best, home),
+                    work.centres,
+                )
             member += 1
 
 
 @inlined
 def _least(values: Any, among: int) -> float:
-    least: float = vec.least(vec.select(vec.mask_of(among, WIDTH), values, np.inf))
+    least: float = vec.least(vec.select(vec.mask_of(among, values), values, np.inf))
     return least
 
 
@@ -281,13 +304,13 @@ def _first_least(values: Any, among: int) -> int:
 
 
 @inlined
-def _distances(work: _Work, member: int, centres: Floats) -> Any:
+def _distances(work: _Work, member: int, centres: LaneCentres) -> Any:
     return lanes.squared_distances(
         work.rows, item(work.members, member), work.level_weights, centres
     )
 
 
 @inlined
-def _pass_member(work: _Work, member: int, signs: Any, centres: Floats) -> None:
+def _pass_member(work: _Work, member: int, signs: Any, centres: LaneCentres) -> None:
     row, weight = item(work.members, member), item(work.weights, member)
     lanes.pass_row(work.rows, row, weight, work.level_weights, signs, centres)

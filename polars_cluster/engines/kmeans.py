@@ -19,7 +19,7 @@ from polars_cluster.runtime.memory import require_memory
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.threads import map_items
 
-LEAST_SAMPLE = 4096
+_LEAST_SAMPLE = 4096
 _SAMPLE_PER_CENTRE = 128
 _SEEDING_PER_CENTRE = 32
 # With more centres, the luck of a start averages out, and one search does as well as two.
@@ -57,7 +57,7 @@ def fit_kmeans(
 
     progress.stage("k-means: searching")
     rng = np.random.default_rng(seed)
-    keys, size = content_keys(table), max(LEAST_SAMPLE, _SAMPLE_PER_CENTRE * k)
+    keys, size = content_keys(table), max(_LEAST_SAMPLE, _SAMPLE_PER_CENTRE * k)
     sample, complete = sample_rows(table, keys, size, rng.random())
     sample_tiles = tile_rows(sample, tiles.viewpoint)
     if len(sample) <= k:
@@ -94,7 +94,7 @@ def _assign(table: Table, tiles: Tiles, means: Floats) -> Partition:
 
 def _seed(sample: Table, k: int, rng: np.random.Generator) -> Floats:
     """Seeding costs as much as many steps, so it looks at part of a large sample."""
-    size = max(LEAST_SAMPLE // 4, _SEEDING_PER_CENTRE * k)
+    size = max(_LEAST_SAMPLE // 4, _SEEDING_PER_CENTRE * k)
     factors = thin(np.ones(len(sample)), size, rng.random())
     kept = np.flatnonzero(factors)
     return greedy_seeds(sample.take(kept, sample.row_weights()[kept]), k, rng)

@@ -37,6 +37,12 @@ def first_vector(kinds: Any) -> Any:
     return next((kind for kind in kinds if isinstance(kind, Vector)), None)
 
 
+def lane_count(kind: Any) -> int:
+    if isinstance(kind, types.UniTuple):
+        return len(kind)
+    return kind.lanes if isinstance(kind, Vector) else int(kind.literal_value)
+
+
 def constant_lanes(values: Any) -> Any:
     return ir.Constant(ir.VectorType(I32, len(values)), list(values))
 

@@ -1,8 +1,9 @@
 """Explicit SIMD for kernels, as LLVM vectors that lower to AVX-512, AVX2 or NEON.
 
 Float vectors support `+ - * /`, comparisons give masks, and masks support `&` and `|`. A
-scalar beside a vector is spread over its lanes. Lane counts are compile-time constants; a
-vector wider than a register simply takes several. Loads and stores check no bounds.
+scalar beside a vector is spread over its lanes. A lane count is a constant, or is read from the
+type of a vector or tuple. A vector wider than a register simply takes several. Loads and stores
+check no bounds.
 """
 
 from typing import Any
@@ -20,6 +21,7 @@ from polars_cluster.runtime.lowering import (
     element_pointer,
     first_vector,
     intrinsic,
+    lane_count,
     load_unaligned,
     operands,
     shuffle,
@@ -37,9 +39,9 @@ def splat(typer: Any, scalar: Any, lanes: Any) -> Any:
     """`scalar` in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return spread(builder, values[0], lanes.literal_value)
+        return spread(builder, values[0], lane_count(lanes))
 
-    return Vector(scalar, lanes.literal_value)(scalar, lanes), emit
+    return Vector(scalar, lane_count(lanes))(scalar, lanes), emit
 
 
 def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
@@ -53,9 +55,9 @@ def first_lanes(typer: Any, count: Any, lanes: Any) -> Any:
     """A mask of the first `count` lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _first_lanes(builder, values[0], lanes.literal_value)
+        return _first_lanes(builder, values[0], lane_count(lanes))
 
-    return Vector(types.boolean, lanes.literal_value)(types.int64, lanes), emit
+    return Vector(types.boolean, lane_count(lanes))(types.int64, lanes), emit
 
 
 @intrinsic
@@ -66,7 +68,7 @@ def load(typer: Any, array: Any, index: Any, lanes: Any) -> Any:
         pointer = element_pointer(context, builder, signature.args, values)
         return load_unaligned(builder, pointer, context.get_value_type(signature.return_type))
 
-    return Vector(array.dtype, lanes.literal_value)(array, index, lanes), emit
+    return Vector(array.dtype, lane_count(lanes))(array, index, lanes), emit
 
 
 @intrinsic
@@ -80,7 +82,7 @@ def load_first(typer: Any, array: Any, index: Any, count: Any, lanes: Any) -> An
         arguments = [builder.bitcast(pointer, vector.as_pointer()), I32(1), mask, vector(None)]
         return call_llvm(builder, "llvm.masked.load.{}.p0", vector, arguments)
 
-    return Vector(array.dtype, lanes.literal_value)(array, index, types.int64, lanes), emit
+    return Vector(array.dtype, lane_count(lanes))(array, index, types.int64, lanes), emit
 
 
 @intrinsic
@@ -128,7 +130,7 @@ def store_first(typer: Any, array: Any, index: Any, count: Any, vector: Any) -> 
 @intrinsic
 def transpose(typer: Any, target: Any, index: Any, square: Any, lanes: Any) -> Any:
     """Write the transpose of `square` (lanes, lanes) with its corner at `target[index]`."""
-    size = lanes.literal_value
+    size = lane_count(lanes)
     low = [lane // 2 + size * (lane % 2) for lane in range(size)]
     halves = [constant_lanes(low), constant_lanes([lane + size // 2 for lane in low])]
 
@@ -202,10 +204,10 @@ def mask_of(typer: Any, bits: Any, lanes: Any) -> Any:
     """The mask whose `mask_bits` are the lowest of `bits`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lowest = builder.trunc(values[0], ir.IntType(lanes.literal_value))
-        return builder.bitcast(lowest, ir.VectorType(ir.IntType(1), lanes.literal_value))
+        lowest = builder.trunc(values[0], ir.IntType(lane_count(lanes)))
+        return builder.bitcast(lowest, ir.VectorType(ir.IntType(1), lane_count(lanes)))
 
-    return Vector(types.boolean, lanes.literal_value)(types.int64, lanes), emit
+    return Vector(types.boolean, lane_count(lanes))(types.int64, lanes), emit
 
 
 def _pick(symbol: str) -> Any:

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import polars as pl
 import pytest
@@ -159,3 +161,33 @@ def test_the_seed_matters():
 def test_bad_arguments(options, error, message):
     with pytest.raises(error, match=message):
         pl.DataFrame({"x": [1.0, 2.0, 5.0]}).cluster.kmeans(2, **options)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_tiny_table_gets_the_best_of_all_partitions(seed):
+    rng = np.random.default_rng(seed)
+    frame = pl.DataFrame(
+        {"x": rng.integers(9, size=8), "t": rng.choice(list("ab"), 8), "w": rng.integers(1, 4, 8)}
+    )
+    points, weights = frame.cluster.encode(row_weights="w").to_numpy(), frame["w"].to_numpy()
+    members = np.eye(3)[list(itertools.product(range(3), repeat=8))] * weights[:, None]
+    sums, sizes = np.einsum("prk,rc->pkc", members, points), members.sum(axis=1)
+    between = ((sums**2).sum(axis=2) / np.maximum(sizes, 1)).sum(axis=1).max()
+    least = (weights @ points**2).sum() - between
+    assert frame.cluster.kmeans(3, row_weights="w").summary["objective"].item() == pytest.approx(
+        least
+    )
+
+
+@pytest.mark.parametrize("k", [2, 8, 9, 16, 17, 33, 62])
+def test_on_a_short_table_no_single_row_can_move_for_the_better(k):
+    frame = mixed(300, seed=k)
+    points, labels = (
+        frame.cluster.encode().to_numpy(),
+        frame.cluster.kmeans(k).labels["cluster"].to_numpy(),
+    )
+    sizes = np.bincount(labels)
+    means = np.array([points[labels == each].mean(axis=0) for each in range(k)])
+    squares, own = ((points[:, None] - means) ** 2).sum(axis=2), np.eye(k, dtype=bool)[labels]
+    saved = squares[own] * sizes[labels] / np.maximum(sizes[labels] - 1, 1)
+    assert (np.where(own, np.inf, squares * sizes / (sizes + 1)).min(axis=1) >= saved - 1e-7).all()

@@ -10,6 +10,7 @@ import pytest
 from numba.core.dispatcher import Dispatcher
 
 from polars_cluster import ClusterError, warmup
+from polars_cluster.engines.hartigan import MOST_ROWS
 from polars_cluster.runtime import progress, threads
 from tests.tables import ROOT, in_chunks, mixed, run_python
 
@@ -82,7 +83,7 @@ polars_cluster.warmup()
 found = [each for each in gc.get_objects() if isinstance(each, Dispatcher)]
 ours = [each for each in found if each.py_func.__module__.startswith("polars_cluster")]
 print(len(ours), space._sweep_with.cache_info().currsize)
-print(*(each.__name__ for each in ours if len(each.signatures) != 1))
+print(*(each.__name__ for each in ours if not each.signatures))
 """
     kernels, formulas, *others = run_python("-c", script).stdout.split()
     # That one is called by kernels alone, so their machine code holds it.
@@ -115,7 +116,8 @@ def test_each_kernel_compiles_for_one_signature():
         each for module in modules for each in vars(module).values() if isinstance(each, Dispatcher)
     }
     assert len(kernels) > 15
-    assert [kernel.__name__ for kernel in kernels if len(kernel.signatures) > 1] == []
+    most = {"_search_groups": len(MOST_ROWS)}
+    assert [each for each in kernels if len(each.signatures) > most.get(each.__name__, 1)] == []
 
 
 def test_threads_follow_polars():
