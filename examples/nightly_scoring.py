@@ -21,7 +21,7 @@ NOTABLE_RATE = 0.05
 def score(model_path, source, target):
     model, rows = polars_cluster.load(model_path), pl.scan_parquet(source)
     # Readers of the target never see half a night's rows.
-    draft = target.with_name(f".{target.name}.partial")
+    draft = target.parent / f".{target.name}.partial"
     try:
         model.predict(rows).sink_parquet(draft)
         drift = model.drift(rows)

@@ -125,7 +125,7 @@ def choose_features(
     weightless = groups.arrange(rest)
     values = read(weightless.all_rows()) if weightless.starts[-1] else {}
     if options.nulls == "error":
-        refuse_nulls(nulls)
+        refuse_nulls(nulls, "fill them, or pass nulls='impute' or nulls='exclude'.")
     if options.columns is None:
         warn_of_left_out(columns, outcomes)
     return Choice(outcomes, fits, groups, fitted, sample, weightless, values, nulls)

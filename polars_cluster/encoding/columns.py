@@ -160,6 +160,8 @@ def find_series(frame: pl.DataFrame, path: Path) -> pl.Series | None:
         for found, series in () if whole is None else _leaves((top,), whole):
             if ".".join(found) == ".".join(path):
                 return series
+        if whole is not None and (whole.dtype == pl.Null or 0 < len(whole) == whole.null_count()):
+            return pl.Series("value", dtype=pl.Null).extend_constant(None, len(whole))
     return None
 
 

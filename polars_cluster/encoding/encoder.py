@@ -155,7 +155,7 @@ def encode_frame(
             check_coordinates(each.table, layout, latitude)
     metric = options.metric, float(options.p or 2), latitude, learn(options.metric, stack)
     keys = groups.keys.take(np.arange(groups.count)).plain()
-    encoding = Encoding(features, layout, keys, options.nulls, *metric)
+    encoding = Encoding(features, layout, keys, options.nulls, options.row_weights, *metric)
 
     treatments = [
         Treatment(column, choice.nulls[column.name], fits[column.name].feature, None)
@@ -182,5 +182,7 @@ def _encode_matrix(frame: pl.DataFrame, roles: Roles) -> Encoded:
         placed += [Placed(Stack.of(places.take(rest)), rest)] if len(rest) else []
     treatments = [Treatment(c, 0, None, c.set_aside or "precomputed distances") for c in columns]
     layout = Layout([], Reading(), 1, unit=unit)
-    encoding = Encoding([], layout, UNGROUPED, "error", geometry.name, 2.0, 0, [geometry.learned])
+    encoding = Encoding(
+        [], layout, UNGROUPED, "error", None, geometry.name, 2.0, 0, [geometry.learned]
+    )
     return Encoded(frame.clone(), ids, Groups.of(frame, []), treatments, encoding, placed)

@@ -37,7 +37,8 @@ class _Feature:
         return ".".join(self.path)
 
     def check_dtype(self, dtype: pl.DataType) -> None:
-        if not belongs_to(dtype, self.family):
+        nested_tags = self.family == "list of text" and len(getattr(dtype, "shape", ())) > 1
+        if nested_tags or not belongs_to(dtype, self.family):
             self._refuse(dtype)
 
     def _refuse(self, dtype: pl.DataType, fitted: str | None = None) -> NoReturn:

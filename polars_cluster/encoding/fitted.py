@@ -46,6 +46,7 @@ class Encoding:
     layout: Layout
     keys: GroupKeys  # of the groups that have a fit
     nulls: NullPolicy
+    row_weights: str | None  # the column, for a refit
     metric_name: str
     power: float
     latitude: int
@@ -131,7 +132,7 @@ class Encoding:
         if self.nulls != "impute" or all(nulls[name] for name in numbers):
             nulls |= {name: count_incomplete(values[name]) for name in values.keys() - numbers}
         if self.nulls == "error":
-            refuse_nulls(nulls)
+            refuse_nulls(nulls, "fill or drop them, or use a model fitted with another `nulls`.")
         kept = kept_rows(values, nulls, "complete" if self.nulls == "exclude" else "any value")
         return tests if kept is None else [*tests, kept]
 

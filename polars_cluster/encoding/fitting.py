@@ -314,7 +314,10 @@ def _fit_again(feature: Feature, column: Column, sample: Sample) -> Fitted:
         feature.check_dtype(column.series.dtype)
     if isinstance(feature, LevelFeature):
         coded = feature.read(column.series)
-        feature = replace(feature, levels=tuple(sorted({*feature.levels, *coded.texts})))
+        new = set(coded.texts) - set(feature.levels)
+        # Free text stays out of the model, as one unseen level.
+        if not suspects.too_many_levels(len(new), max(len(coded.tags), column.series.count())):
+            feature = replace(feature, levels=tuple(sorted({*feature.levels, *new})))
         return Fitted(feature, coded, count_incomplete(coded))
     values, column = feature.read(column.series), replace(column, scale=feature.scale)
     fresh = _number_feature(

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from polars_cluster.encoding.levels import as_text
+from polars_cluster.encoding.levels import as_text, is_text
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
 from polars_cluster.messages import describe
 from polars_cluster.runtime.arrays import Floats, Indices, owners_of, starts_of
@@ -55,8 +55,8 @@ class GroupKeys:
         return type(self)(self.frame[groups]) if self.frame.width else self
 
     def plain(self) -> Self:
-        """With text for a Categorical, which is tied to whatever else its process has seen."""
-        keys = (key.cast(pl.String) if key.dtype == pl.Categorical else key for key in self.frame)
+        """With text for a Categorical or an Enum, whose dtype knows of other values too."""
+        keys = (key.cast(pl.String) if is_text(key.dtype) else key for key in self.frame)
         return type(self)(pl.DataFrame(list(keys))) if self.frame.width else self
 
     def beside(self, groups: Indices, columns: Mapping[str, pl.Series]) -> pl.DataFrame:

@@ -41,7 +41,12 @@ def as_text(series: pl.Series) -> pl.Series:
     """Values as their text, in which equal values of different dtypes, such as 1 and 1.0, agree."""
     if series.dtype.is_float():
         text = series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        if (long := text.str.contains(r"e\+?\d")).any():
+            digits = series.cast(pl.Int128, strict=False).cast(pl.String)
+            text = digits.zip_with(long & digits.is_not_null(), text)
         return text.replace("-0", "0")
+    if series.dtype == pl.Boolean:
+        series = series.cast(pl.UInt8)
     if isinstance(series.dtype, pl.Decimal) and series.dtype.scale:
         return series.cast(pl.String).str.strip_chars_end("0").str.strip_suffix(".")
     if isinstance(series.dtype, pl.Datetime):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, cast, get_args
 
 import polars as pl
 
@@ -26,6 +26,13 @@ NullPolicy: TypeAlias = Literal["impute", "exclude", "error"]
 # The rows that stay in the table.
 Keeps: TypeAlias = Literal["complete", "any value", "all"]
 
+
+class _Default(str):
+    """A default that a refit can tell from the same text given on purpose."""
+
+
+IMPUTE = cast(NullPolicy, _Default("impute"))
+CLUSTER: str = _Default("cluster")
 _LEVEL_TYPES = (str, Real, Decimal, date, time, timedelta)
 
 

@@ -54,11 +54,11 @@ def incomplete(values: Values) -> Mask:
     return np.asarray(missing[0] if len(missing) == 1 else missing.any(axis=0))
 
 
-def refuse_nulls(nulls: Mapping[str, int]) -> None:
+def refuse_nulls(nulls: Mapping[str, int], remedy: str) -> None:
     if counts := ", ".join(f"{count:,} in {name!r}" for name, count in nulls.items() if count):
         raise ClusterValueError(
             f"`nulls` is 'error', and there are nulls: {counts}",
-            "fill them, or pass nulls='impute' or nulls='exclude'.",
+            remedy,
         )
 
 

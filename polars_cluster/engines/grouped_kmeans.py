@@ -17,7 +17,8 @@ from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask, owners_o
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.threads import map_groups
 
-# From a group and its number of clusters to their starting means, if it has any.
+# From a group and the clusters that it can hold to their starting means, if it has any. With more
+# means than that, its rows just go to the nearest.
 Starts: TypeAlias = Callable[[int, int], Floats | None]
 
 
@@ -50,11 +51,20 @@ def fit_groups(
     counts[long] = [min(k, count_distinct(stack[group], k)) for group in long]
     if len(short):
         counts[short] = hartigan.search_groups(stack, short, k, seed, labels, progress)
-    starts = starts_of(counts)
-    means = np.zeros((starts[-1], table.axes))
     given: dict[int, Floats | SeedingRule | None] = {
         group: init(group, counts[group]) if callable(init) else init for group in long
     }
+    starting = {group: each for group, each in given.items() if isinstance(each, np.ndarray)}
+    frozen = [group for group, each in starting.items() if len(each) > counts[group]]
+    counts[frozen] = [len(starting[group]) for group in frozen]
+    starts = starts_of(counts)
+    means = np.zeros((starts[-1], table.axes))
+    for group in frozen:
+        first, last = starts[group : group + 2].tolist()
+        means[first:last] = starting[group]
+        own = NearestCentre(centres_at(starting[group], table.levels), np.array([0, last - first]))
+        labels[stack.span(group)] = own.assign(Stack.of(stack[group])).labels + first
+        del given[group]
     if len(short):
         labels += starts[:-1].astype(np.int32).repeat(sizes)
         given |= _finish_short(stack, short, labels, means, starts)

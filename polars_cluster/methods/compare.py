@@ -94,7 +94,9 @@ def _side(argument: str, given: object, name: str) -> _Side:
     if isinstance(given, Result):
         raise ClusterTypeError(f"`{argument}` is a tree, which has no labels", "`cut` it first.")
     if isinstance(given, pl.Series | list | tuple | range) or getattr(given, "ndim", None) == 1:
-        side = _Side(argument, pl.Series(values=given, strict=False), pl.DataFrame())  # type: ignore[arg-type]
+        values: Any = given
+        values = values if isinstance(values, pl.Series | np.ndarray) else list(values)
+        side = _Side(argument, pl.Series(values=values, strict=False), pl.DataFrame())
     elif name in (frame := collected(argument, given)):
         side = _Side(argument, frame[name], frame)
     else:

@@ -7,7 +7,15 @@ from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.metrics import MetricName
 from polars_cluster.distances.table import Table
 from polars_cluster.encoding.inputs import ArrowStream, Frame
-from polars_cluster.encoding.options import Columns, EncodingOptions, Kind, NullPolicy, Scale
+from polars_cluster.encoding.options import (
+    CLUSTER,
+    IMPUTE,
+    Columns,
+    EncodingOptions,
+    Kind,
+    NullPolicy,
+    Scale,
+)
 from polars_cluster.engines.divisive import divide
 from polars_cluster.engines.merges import Merges
 from polars_cluster.methods.shared import check_metric, documented
@@ -48,10 +56,10 @@ def divisive(
     scale: Scale | Mapping[str, Scale] = "auto",
     column_weights: Mapping[str, float] | None = None,
     row_weights: str | None = None,
-    nulls: NullPolicy = "impute",
+    nulls: NullPolicy = IMPUTE,
     group_by: Columns | None = None,
     previous: Model | None = None,
-    name: str = "cluster",
+    name: str = CLUSTER,
     seed: int = 0,
     progress: bool | None = None,
 ) -> Hierarchy[Frame]:

@@ -7,6 +7,8 @@ from typing import Unpack, get_args, overload
 from polars_cluster.distances.metrics import METRICS, MetricName
 from polars_cluster.encoding.inputs import ArrowStream, Frame
 from polars_cluster.encoding.options import (
+    CLUSTER,
+    IMPUTE,
     Columns,
     EncodingOptions,
     Kind,
@@ -64,10 +66,10 @@ def hierarchical(
     scale: Scale | Mapping[str, Scale] = "auto",
     column_weights: Mapping[str, float] | None = None,
     row_weights: str | None = None,
-    nulls: NullPolicy = "impute",
+    nulls: NullPolicy = IMPUTE,
     group_by: Columns | None = None,
     previous: Model | None = None,
-    name: str = "cluster",
+    name: str = CLUSTER,
     seed: int = 0,
     progress: bool | None = None,
 ) -> Hierarchy[Frame]:

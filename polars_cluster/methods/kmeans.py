@@ -12,6 +12,8 @@ from polars_cluster.distances.content import count_distinct
 from polars_cluster.encoding.encoder import Encoded
 from polars_cluster.encoding.inputs import AnyTable, ArrowStream, Frame, collected
 from polars_cluster.encoding.options import (
+    CLUSTER,
+    IMPUTE,
     Columns,
     EncodingOptions,
     Kind,
@@ -46,10 +48,10 @@ def kmeans(
     scale: Scale | Mapping[str, Scale] = "auto",
     column_weights: Mapping[str, float] | None = None,
     row_weights: str | None = None,
-    nulls: NullPolicy = "impute",
+    nulls: NullPolicy = IMPUTE,
     group_by: Columns | None = None,
     previous: Model | None = None,
-    name: str = "cluster",
+    name: str = CLUSTER,
     seed: int = 0,
     progress: bool | None = None,
 ) -> Clustering[Frame]:

@@ -11,7 +11,7 @@ from polars_cluster.encoding.encoder import Encoded
 from polars_cluster.encoding.features import Feature, NumberFeature
 from polars_cluster.encoding.fitting import order_of
 from polars_cluster.encoding.groups import UNKNOWN, GroupKeys
-from polars_cluster.encoding.options import EncodingOptions
+from polars_cluster.encoding.options import IMPUTE, EncodingOptions
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
 from polars_cluster.messages import describe
 from polars_cluster.results.model import Model
@@ -58,7 +58,11 @@ class Succession:
             raise _conflict("metric", options.metric, encoding.metric_name)
         if options.p not in (None, encoding.power):
             raise _conflict("p", options.p, encoding.power)
-        options = replace(options, group_by=model.group_by or group_by)
+        nulls = encoding.nulls if options.nulls is IMPUTE else options.nulls
+        weights = options.row_weights
+        if weights is None and encoding.row_weights in frame.columns:
+            weights = encoding.row_weights
+        options = replace(options, group_by=model.group_by or group_by, row_weights=weights)
 
         columns = {c.name: c for c in assign_roles(frame, options, replaced).columns}
         chosen = [name for name, column in columns.items() if not column.set_aside]
@@ -73,6 +77,11 @@ class Succession:
                         _KEEPS,
                     )
         for feature in encoding.features:
+            if role := columns[feature.name].set_aside:
+                raise ClusterValueError(
+                    f"{feature.name!r} is {role}, but it is a feature of the `previous` model",
+                    _KEEPS,
+                )
             _check_settings(feature, columns[feature.name], options)
         return replace(
             options,
@@ -80,7 +89,7 @@ class Succession:
             kinds=None,
             scale="auto",
             column_weights=None,
-            nulls=encoding.nulls if options.nulls == "impute" else options.nulls,
+            nulls=nulls,
             p=encoding.power if options.metric == "minkowski" else None,
         )
 
@@ -104,6 +113,7 @@ class WarmStarts:
         self._means[:, : len(new.numbers)] *= old.unit / new.unit
 
     def __call__(self, group: int, count: int) -> Floats | None:
+        """All of them, also where the group now has too few rows, so that none is forgotten."""
         span = self._span(group, count)
         return span and self._means[span]
 
@@ -117,7 +127,7 @@ class WarmStarts:
 
     def _span(self, group: int, count: int) -> slice | None:
         place = self._places[group]
-        return self._spans[place] if place >= 0 and self._clusters.counts[place] == count else None
+        return self._spans[place] if place >= 0 and self._clusters.counts[place] >= count else None
 
 
 def _check_settings(feature: Feature, column: Column, options: EncodingOptions) -> None:

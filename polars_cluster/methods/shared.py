@@ -13,6 +13,7 @@ from polars_cluster.encoding.encoder import encode_frame
 from polars_cluster.encoding.groups import check_apart
 from polars_cluster.encoding.inputs import collected
 from polars_cluster.encoding.options import (
+    CLUSTER,
     Columns,
     EncodingOptions,
     Kind,
@@ -123,6 +124,7 @@ def start_job(
     check_name(name)
     check_progress(progress)
     succession = None if previous is None else Succession(previous)
+    name = previous._name if previous and name is CLUSTER else name
     frame = collected("frame", table)
     outputs = [name, f"{name}_distance"]
     replaced = outputs if is_label_pair(frame, name) else []

@@ -84,10 +84,10 @@ class Clustering(Result, Generic[Frame]):
         return self._with_ids(self._labelled.distance_columns(self._job.name))
 
     def __repr__(self) -> str:
-        clusters, facts = self._clusters, self._job.facts
-        sizes = [f"{size:,}" for size in self._sizes[clusters.listed[:13]]]
+        listed, facts = self._listed, self._job.facts
+        sizes = [f"{size:,}" for size in self._sizes[listed[:13]]]
         lines = [
-            self._headline(counted(len(clusters.numbers), "cluster")),
+            self._headline(counted(len(listed), "cluster")),
             f"  sizes: {', '.join(sizes[:12])}{', ...' if sizes[12:] else ''}",
         ]
         if not np.all(facts.get("converged", True)):
@@ -119,7 +119,8 @@ class Clustering(Result, Generic[Frame]):
         if previous:
             earlier = previous._scorer.numbers(encoded.frame).fill_null(-1).to_numpy()
             earlier = earlier if encoded.fitted_rows is None else earlier[encoded.fitted_rows]
-            numbers = follow(earlier, self._fitted_labels, numbers, self._starts)
+            room = previous.k if encoded.grouped else 0
+            numbers = follow(earlier, self._fitted_labels, numbers, self._starts, room)
         return numbers if kept is None else np.where(kept < 0, numbers, kept)
 
     @cached_property
@@ -137,6 +138,14 @@ class Clustering(Result, Generic[Frame]):
         return Clusters(self._starts, self._numbers, self._centres)
 
     @cached_property
+    def _listed(self) -> Indices:
+        """The labels that have fitted rows, in order. A refit keeps centres that have none."""
+        listed, placed = self._clusters.listed, self._encoded.placed
+        sizes = count_members([self._fitted_labels], len(listed)) if placed[1:] else self._sizes
+        held: Indices = listed[sizes[listed] > 0]
+        return held
+
+    @cached_property
     def _labelled(self) -> Labelled:
         encoded = self._encoded
         placed = [
@@ -152,8 +161,9 @@ class Clustering(Result, Generic[Frame]):
     @cached_property
     def _centers(self) -> pl.DataFrame:
         encoded, rows, clusters = self._encoded, self._encoded.fitted_rows, self._clusters
-        places, listed = clusters.places[self._fitted_labels], clusters.listed
-        members = Members(places, encoded.table.row_weights(), len(listed))
+        listed, places = self._listed, np.empty(len(clusters.numbers), np.int64)
+        places[listed] = np.arange(len(listed))
+        members = Members(places[self._fitted_labels], encoded.table.row_weights(), len(listed))
         sources = [(t.feature, t.column.series) for t in encoded.treatments if t.feature]
         typical = map_items(
             lambda source: typical_values(
@@ -167,10 +177,11 @@ class Clustering(Result, Generic[Frame]):
             f"{self._job.name}_size": pl.Series(self._sizes[listed]),
             **{f.name: column for f, column in zip(encoded.features, typical, strict=True)},
         }
-        return encoded.groups.keys.beside(clusters.groups, columns)
+        return encoded.groups.keys.beside(clusters.groups[listed], columns)
 
     def _measures(self) -> Mapping[str, Any]:
-        counts, points = np.diff(self._starts), self._encoded.points[0]
+        counts = np.bincount(self._clusters.groups[self._listed])
+        points = self._encoded.points[0]
         if self._centres is None:
             return {"k": counts}
         table = points.table

@@ -28,7 +28,7 @@ class Clusters:
     """An engine's labels count clusters through all groups; users see numbers within a group."""
 
     starts: Indices  # (groups + 1,), each group's first label
-    numbers: Indices  # per label
+    numbers: Indices  # per label; in a refit of groups, some may be skipped
     centres: Centres | None  # per label, unless the metric has no means
 
     @cached_property
@@ -41,14 +41,14 @@ class Clusters:
         return owners_of(self.starts)
 
     @cached_property
-    def places(self) -> Indices:
-        """Per label: its place when clusters are listed by group and then by number."""
-        return self.starts[self.groups] + self.numbers
+    def k(self) -> int:
+        """One more than the highest number."""
+        return int(self.numbers.max()) + 1
 
     @cached_property
     def listed(self) -> Indices:
-        """The labels in that order."""
-        return np.argsort(self.places)
+        """The labels by group and then by number."""
+        return np.lexsort((self.numbers, self.groups))
 
 
 @dataclass(frozen=True)
@@ -84,25 +84,25 @@ class Labelled:
         """One for each cluster number; null where a row's group has no such cluster."""
         require_distances(self.clusters, self.geometry, self.height)
         parts = [self._squares_to_all(points) for points, _ in self.placed]
+        gaps = bool(self.clusters.counts.min() < self.clusters.k)
         return {
-            f"{name}_distance_{number}": self._distances(
-                squares, gaps=len(self.clusters.counts) > 1
-            )
+            f"{name}_distance_{number}": self._distances(squares, gaps)
             for number, squares in enumerate(zip(*parts, strict=True))
         }
 
     def _squares_to_all(self, points: Stack) -> list[Floats]:
         clusters, centres = self.clusters, self.clusters.centres
         assert centres is not None
-        if points.count == 1:
+        if points.count == 1 and clusters.k == len(clusters.numbers):
             squares = squared_distances_to_all(points.table, centres)
             return [squares[label] for label in clusters.listed]
         columns = []
-        for number in range(clusters.counts.max()):
-            labels = clusters.listed[clusters.starts[:-1] + np.minimum(number, clusters.counts - 1)]
+        for number in range(clusters.k):
+            found, labels = np.flatnonzero(clusters.numbers == number), np.full(points.count, -1)
+            labels[clusters.groups[found]] = found
             own = labels.astype(np.int32).repeat(points.sizes)
-            columns.append(squared_distances_to_own(points.table, centres, own))
-            columns[-1][(clusters.counts <= number).repeat(points.sizes)] = np.nan
+            columns.append(squared_distances_to_own(points.table, centres, np.maximum(own, 0)))
+            columns[-1][own < 0] = np.nan
         return columns
 
     def _distances(self, squares: Sequence[Floats], gaps: bool = False) -> pl.Series:
@@ -127,7 +127,7 @@ def require_distances(clusters: Clusters, geometry: Geometry, height: int) -> No
             "`df.cluster.distances` and `df.cluster.neighbors` measure between rows.",
         )
     require_memory(
-        8 * height * int(k := clusters.counts.max()),
-        f"a frame of distances from {height:,} rows to {k:,} centres",
+        8 * height * clusters.k,
+        f"a frame of distances from {height:,} rows to {clusters.k:,} centres",
         "`labels` has each row's distance to its own centre.",
     )

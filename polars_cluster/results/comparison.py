@@ -10,6 +10,7 @@ from polars_cluster.encoding.levels import as_text
 from polars_cluster.runtime.arrays import Floats, Indices, Mask, sum_by
 from polars_cluster.validity.agreement import Crossing, agreement
 
+_FIGURES = "status", "rows", "share"
 _STATUSES = pl.Series(["same", "moved", "dropped", "added"])
 _SAME, _MOVED, _DROPPED, _ADDED = range(4)
 
@@ -38,8 +39,10 @@ def comparison_of(
     keys: pl.DataFrame, labels: tuple[pl.Series, pl.Series], held: tuple[Mask, Mask], name: str
 ) -> Comparison:
     """Per row: its group's keys, its label on each side, and whether that side holds it."""
+    # Labels that are called like another column of `migration` go by the usual name.
+    name = "cluster" if name in _FIGURES else name
     pair = [name, f"{name}_right"]
-    check_apart(keys.columns, [*pair, "status", "rows", "share"])
+    check_apart(keys.columns, [*pair, *_FIGURES])
     sides = pl.Series(np.where(held[0], np.where(held[1], _SAME, _DROPPED), _ADDED))
     rows = pl.DataFrame(keys.to_dict() | dict(zip(pair, labels, strict=True)) | {"status": sides})
     found = Groups.of(rows, rows.columns)

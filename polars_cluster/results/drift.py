@@ -1,7 +1,7 @@
 """How a frame differs from the one that a model was fitted on."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +9,15 @@ import polars as pl
 
 from polars_cluster.encoding.features import Feature, LevelFeature, NumberFeature, Values
 from polars_cluster.encoding.fitted import Batch
-from polars_cluster.encoding.groups import UNKNOWN, GroupKeys, Groups
+from polars_cluster.encoding.groups import UNKNOWN, GroupKeys, Groups, check_apart
 from polars_cluster.encoding.levels import LISTED, UNSEEN, Coded
 from polars_cluster.encoding.rows import incomplete
+from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.results.numbering import count_members
 from polars_cluster.results.scorer import Scorer
 from polars_cluster.runtime.arrays import Floats, Indices, owners_of, starts_of, sum_by, sum_runs
+
+_SHARES = "share_then", "share_now", "rows_now"
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,15 @@ def tally_of(scorer: Scorer, batch: Batch, sizes: Indices) -> Tally:
 
 
 def measure_drift(scorer: Scorer, then: Tally, frames: Iterable[pl.DataFrame], name: str) -> Drift:
+    if name in _SHARES:
+        raise ClusterValueError(
+            f"the model's `name` is {name!r}, which is another column of `clusters`",
+            "fit it under another `name`.",
+        )
+    if scorer.encoding.nulls == "error":
+        scorer = replace(scorer, encoding=replace(scorer.encoding, nulls="exclude"))
     keys = scorer.encoding.keys
+    check_apart(keys.names, _SHARES)
 
     def visit(batch: Batch) -> tuple[Tally, Indices]:
         sizes = count_members(scorer.label(batch).labels, len(then.sizes))
@@ -122,6 +133,7 @@ def _tally_feature(feature: Feature, values: Values, starts: Indices) -> tuple[F
 
     assert not isinstance(values, Coded)
     figures, sums, counts = feature.scalings.figures, [], []
+    spread = _spread(feature)
     per_row = np.s_[0] if len(sizes) == 1 else owners_of(starts)
     for dimension, each in enumerate(values):
         floor, ceiling, mean = (
@@ -130,7 +142,7 @@ def _tally_feature(feature: Feature, values: Values, starts: Indices) -> tuple[F
         present = np.isfinite(each)
         with np.errstate(over="ignore", invalid="ignore"):
             gaps = np.clip(feature.warp(dimension, each, starts), floor, ceiling) - mean
-            gaps /= _spread(feature)[per_row]
+            gaps /= np.where(spread > 0, spread, 1.0)[per_row]
             sums.append(sum_runs(np.where(present, gaps, 0.0), starts))
         counts.append(sum_runs(present, starts))
     unplaced = sum_runs(np.isinf(values).max(axis=0), starts)
@@ -138,9 +150,9 @@ def _tally_feature(feature: Feature, values: Values, starts: Indices) -> tuple[F
 
 
 def _spread(feature: NumberFeature) -> Floats:
-    """Per group. Any change in a constant column is infinite beside this."""
+    """Per group."""
     spread: Floats = np.hypot.reduce(feature.scalings.figures.deviation, axis=0)
-    return np.maximum(spread, 5e-324)
+    return spread
 
 
 def _column_shifts(scorer: Scorer, then: Tally, now: Tally) -> pl.DataFrame:
@@ -151,10 +163,10 @@ def _column_shifts(scorer: Scorer, then: Tally, now: Tally) -> pl.DataFrame:
         if isinstance(feature, LevelFeature):
             moved = abs(after - before).sum(axis=1)
             shifts.append(moved / np.maximum((after + before).sum(axis=1), 5e-324))
-        elif feature.kind == "embedding":
-            shifts.append(np.hypot.reduce(abs(after - before), axis=1))
-        else:
-            shifts.append((after - before)[:, 0])
+            continue
+        gaps = after - before
+        moved = np.hypot.reduce(abs(gaps), axis=1) if feature.kind == "embedding" else gaps[:, 0]
+        shifts.append(np.where((_spread(feature) > 0) | (moved == 0), moved, moved * np.inf))
     figures = {
         "null_rate_then": then.nulls / then.rows[:, None],
         "null_rate_now": now.nulls / now.rows[:, None],

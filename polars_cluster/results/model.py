@@ -41,8 +41,8 @@ class Model(Immutable):
 
     @property
     def k(self) -> int:
-        """The number of clusters; under `group_by`, the most that a group has."""
-        return int(self._scorer.clusters.counts.max())
+        """The number of clusters; under `group_by`, one more than the highest number."""
+        return self._scorer.clusters.k
 
     @property
     def columns(self) -> list[str]:

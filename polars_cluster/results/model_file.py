@@ -56,6 +56,7 @@ def write_model(path: object, saved: Saved) -> None:
         "method": saved.title,
         "name": saved.name,
         "nulls": encoding.nulls,
+        "row_weights": encoding.row_weights,
         "unit": encoding.layout.unit,
         "features": [_write_feature(feature, put) for feature in encoding.features],
         "metric": {
@@ -178,7 +179,8 @@ def _read_encoding(file: Reader) -> Encoding:
     learned = [_read_learned(entry, file, layout, name) for entry in metric["learned"]]
     learned = learned if METRICS[name].learns else [NOTHING_LEARNED] * len(keys)
     require(len(learned) == len(keys), "a group's metric is missing")
-    return Encoding(features, layout, keys, nulls, name, power, latitude, learned)
+    weights = None if document["row_weights"] is None else str(document["row_weights"])
+    return Encoding(features, layout, keys, nulls, weights, name, power, latitude, learned)
 
 
 def _read_learned(entry: Document, file: Reader, layout: Layout, metric: str) -> Learned:
@@ -196,9 +198,9 @@ def _read_clusters(entry: Document, file: Reader, encoding: Encoding, points: Ta
     has_means = encoding.metric.curve is not None
     centres = _read_centres(entry["centres"], file, points, len(numbers)) if has_means else None
     clusters = Clusters(starts_of(counts), numbers, centres)
-    distinct = np.array_equal(clusters.places[clusters.listed], np.arange(len(numbers)))
-    within = (numbers < counts[clusters.groups]).all()
-    require(counts.min() > 0 and distinct and within, "the cluster numbers are off")
+    distinct = len(np.unique(clusters.groups << 31 | numbers)) == len(numbers)
+    gapless = encoding.keys.names or clusters.k == len(numbers)
+    require(counts.min() > 0 and distinct and gapless, "the cluster numbers are off")
     return clusters
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from polars_cluster.distances.content import compare_rows
 from polars_cluster.distances.table import Rows, Table
-from polars_cluster.runtime.arrays import Codes, Indices, owners_of
+from polars_cluster.runtime.arrays import Codes, Indices, owners_of, starts_of
 from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.scalars import item, put
 from polars_cluster.validity.agreement import best_matching
@@ -26,24 +26,32 @@ def number_by_size(table: Table, labels: Codes, sizes: Indices, starts: Indices)
     if len(set((groups * (sizes.max() + 1) + sizes).tolist())) < len(sizes):
         smallest = np.full(len(sizes), -1)
         _find_smallest_rows(table.rows, labels, smallest)
-        keys[:0] = table.take(smallest).sort_keys()
+        keys[:0] = table.take(np.maximum(smallest, 0)).sort_keys()
     return np.lexsort(keys).argsort() - starts[groups]
 
 
-def follow(earlier: Codes, labels: Codes, numbers: Indices, starts: Indices) -> Indices:
+def follow(earlier: Codes, labels: Codes, numbers: Indices, starts: Indices, room: int) -> Indices:
     """Other numbers, under which most rows keep their `earlier` one, which is -1 for none.
 
-    Clusters that continue none take the free numbers, in the order of their present ones.
+    They stay below a group's count of clusters, or below `room` if that is more. Clusters that
+    continue none take the lowest free numbers, in the order of their present ones.
     """
-    groups, total = owners_of(starts), len(numbers)
-    places, firsts = starts[groups] + numbers, starts[groups[labels]]
-    kept = (earlier >= 0) & (earlier < np.diff(starts)[groups[labels]])
-    cells, counts = np.unique((places[labels] * total + firsts + earlier)[kept], return_counts=True)
+    groups, slots = owners_of(starts), starts_of(np.maximum(np.diff(starts), room))
+    places, total, own = starts[groups] + numbers, slots[-1], groups[labels]
+    kept = (earlier >= 0) & (earlier < np.diff(slots)[own])
+    cells, counts = np.unique(
+        (places[labels] * total + slots[own] + earlier)[kept], return_counts=True
+    )
     ours, theirs = np.divmod(cells, total)
-    chosen, targets = best_matching(ours, theirs, counts.astype(np.float64)), np.full(total, -1)
+    chosen, targets = (
+        best_matching(ours, theirs, counts.astype(np.float64)),
+        np.full(len(places), -1),
+    )
     targets[ours[chosen]] = theirs[chosen]
-    targets[targets < 0] = np.setdiff1d(np.arange(total), theirs[chosen])
-    followed: Indices = targets[places] - starts[groups]
+    free, left = np.setdiff1d(np.arange(total), theirs[chosen]), np.flatnonzero(targets < 0)
+    turns = np.arange(len(left)) - left.searchsorted(starts[groups[left]])
+    targets[left] = free[free.searchsorted(slots[groups[left]]) + turns]
+    followed: Indices = targets[places] - slots[groups]
     return followed
 
 

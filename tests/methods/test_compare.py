@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -111,3 +112,13 @@ def test_degenerate_labellings_give_numbers_or_null_but_never_nan():
 def test_bad_input(a, b, options, message):
     with pytest.raises(ClusterError, match=message):
         compare(a, b, **options)
+
+
+@pytest.mark.parametrize("name", ["status", "rows", "share"])
+def test_labels_may_be_called_like_an_output(name):
+    frame = pl.DataFrame({name: list("aab")})
+    assert compare(frame, frame, name=name).migration.row(0) == ("a", "a", "same", 2, 1.0)
+
+
+def test_labels_from_pandas():
+    assert compare(pd.Categorical(list("aab")), pd.Series([1, 1, 0])).scores["accuracy"].item() == 1

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
@@ -120,10 +122,40 @@ def test_any_cut_of_a_tree_follows_the_old_numbers():
         ({"kinds": {"x": [1, 11, 21, 24]}}, "`kinds` for column 'x'"),
         ({"column_weights": {"x": 2}}, "`column_weights` for column 'x'"),
         ({"column_weights": {"y": 2}}, "`column_weights` names 'y'"),
-        ({"id": "x"}, "the `id`"),
+        ({"id": "x"}, "'x' is the `id`, but it is a feature"),
     ],
 )
 def test_contradictions_are_refused(options, message):
     arguments = {"k": 3, "previous": THEN.cluster.kmeans(3).model} | options
     with pytest.raises(ClusterError, match=message):
         NOW.with_columns(y=1, t=2).cluster.kmeans(**arguments)
+
+
+@pytest.mark.parametrize("method", [polars_cluster.kmeans, polars_cluster.hierarchical])
+def test_a_group_that_shrinks_keeps_its_numbers(method, tmp_path):
+    full = pl.DataFrame({"g": "a", "x": [1, 2, 10, 11, 20, 21]})
+    few = pl.DataFrame({"g": "a", "x": [10, 21]})
+    second = method(few, 3, previous=method(full, 3, group_by="g").model)
+    assert second.centers.rows() == [("a", 1, 1, 10.0), ("a", 2, 1, 21.0)]
+    assert second.summary["k"].item() == 2
+    assert second.features["importance"].sum() == 1
+    second.model.save(tmp_path / "m")
+    model = polars_cluster.load(tmp_path / "m")
+    assert_frame_equal(model.distances(few).drop("x"), second.distances())
+    assert model.drift(few).clusters.filter(pl.col("rows_now") > 0)["cluster"].to_list() == [1, 2]
+    if method is polars_cluster.kmeans:
+        assert method(full, 3, previous=model).labels["cluster"].to_list() == [0, 0, 1, 1, 2, 2]
+
+
+def test_name_nulls_and_weights_stay_unless_given():
+    frame = pl.DataFrame({"x": [1, 2, 5, 6, 90, None], "y": 1, "w": [1, 1, 1, 1, 0, 1]})
+    first = frame.cluster.kmeans(2, name="tier", nulls="exclude", row_weights="w")
+    assert_frame_equal(first.frame.cluster.kmeans(2, previous=first.model).frame, first.frame)
+    other = frame.drop("w").cluster.kmeans(2, previous=first.model, name="cluster", nulls="impute")
+    assert other.centers["cluster_size"].sort().to_list() == [1, 5]
+
+
+def test_free_text_does_not_join_the_model():
+    model = pl.DataFrame({"x": [1, 2, 9], "t": list("aab")}).cluster.kmeans(2).model
+    swapped = pl.select(x=pl.int_range(50), t=pl.format("person {}", pl.int_range(50)))
+    assert b"person" not in pickle.dumps(swapped.cluster.kmeans(2, previous=model).model)

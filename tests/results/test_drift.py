@@ -82,3 +82,12 @@ def test_groups_drift_apart_and_new_ones_show():
         ("c", None, None, 1.0, 2),
         (None, None, None, 1.0, 1),
     ]
+
+
+def test_a_constant_column_that_moves_both_ways_and_nulls_that_predict_refuses():
+    model = THEN.drop_nulls().cluster.kmeans(2, nulls="error").model
+    drift = model.drift(THEN.with_columns(same=pl.Series([4, 500, 600, 700])))
+    assert drift.columns.select("null_rate_now", "shift").rows()[1:3] == [
+        (0.25, pytest.approx(0.25)),
+        (0.0, float("inf")),
+    ]

@@ -319,3 +319,22 @@ def test_every_way_of_measuring_gives_the_same_bits(width, k):
     result = frame.cluster.kmeans(k)
     assert_frame_equal(result.model.predict(frame), result.frame, check_exact=True)
     assert_frame_equal(result.model.predict(frame[:1]), result.frame[:1], check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [([True, False], [1, 0]), ([1, 0], [True, False]), ([10**16, 0], [1e16, 0.0])],
+)
+def test_equal_values_of_one_family_are_one_key_and_one_level(fitted, given):
+    ours, theirs = (pl.DataFrame({"v": each, "x": 1}) for each in (fitted, given))
+    for options in ({"group_by": "v"}, {"kinds": {"v": "nominal"}}, {"kinds": {"v": fitted}}):
+        result = ours.cluster.kmeans(2, **options)
+        assert_frame_equal(result.model.predict(theirs).drop("v"), result.frame.drop("v"))
+
+
+def test_a_struct_of_nulls_and_an_enum_key_with_other_values():
+    key = pl.Series(["a"] * 3, dtype=pl.Enum(["a", "unrelated"]))
+    frame = pl.DataFrame({"g": key, "t": list("ppq"), "s": [{"x": 1}, {"x": 2}, {"x": 9}]})
+    model = frame.cluster.kmeans(2, group_by="g").model
+    assert labels_by_every_route(model, pl.DataFrame({"g": ["a"], "t": ["q"], "s": [None]})) == [1]
+    assert b"unrelated" not in pickle.dumps(model)
