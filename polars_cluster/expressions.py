@@ -18,7 +18,7 @@ import polars.selectors as cs
 import pyarrow as pa
 
 from polars_cluster.encoding.columns import unused_name
-from polars_cluster.encoding.groups import Groups
+from polars_cluster.encoding.groups import UNKNOWN, Groups
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError, TooFewRowsError
 from polars_cluster.results.clustering import Clustering
 from polars_cluster.runtime.arrays import Indices, owners_of, spans_of, starts_of
@@ -72,7 +72,9 @@ def _labels(method: Callable[..., Any], columns: pl.Expr, settings: Mapping[str,
     if settings["row_weights"] is not None:
         inputs.append(cs.by_name(settings["row_weights"]).alias(_WEIGHTS))
     fit = _Fit(method, settings, built=not columns.meta.is_column_selection(allow_aliasing=True))
-    lists = pl.struct(inputs).implode().map_batches(fit, pl.List(pl.Int32), is_elementwise=True)
+    # The alias keeps polars from reading a column's name as a pattern.
+    lists = pl.struct(inputs).alias("rows").implode()
+    lists = lists.map_batches(fit, pl.List(pl.Int32), is_elementwise=True)
     return lists.explode(empty_as_null=False).alias(settings["name"])
 
 
@@ -87,9 +89,10 @@ class _Fit:
         starts = starts_of(lists.list.len().to_numpy())
         labels, owners = np.full(frame.height, -1, np.int32), owners_of(starts)
         batches = self._batches(frame, starts)
-        rows = batches.arrange().all_rows()
-        for span in spans_of(batches.arrange().starts):
-            part = rows[span] if batches.count > 1 else np.s_[:]
+        arranged = batches.arrange()
+        rows = arranged.all_rows()
+        for span in spans_of(arranged.starts):
+            part = np.s_[:] if span.stop - span.start == frame.height else rows[span]
             # Rows that cannot be fitted keep their null labels.
             with suppress(TooFewRowsError):
                 labels[part] = self._fit(frame[part], owners[part]).fill_null(-1).to_numpy()
@@ -108,6 +111,9 @@ class _Fit:
 
     def _fit(self, frame: pl.DataFrame, owners: Indices) -> pl.Series:
         settings = {**self.settings, "columns": cs.all(), "progress": False}
+        if settings["name"] not in frame:
+            # The method's other outputs are not given, so they cannot clash.
+            settings["name"] = unused_name(frame.columns)
         if not len(owners) or owners[0] == owners[-1]:
             with suppress(TooFewRowsError):
                 return _numbers(self.method(frame, **settings))
@@ -124,17 +130,28 @@ class _Fit:
         if special or any(dtype.is_nested() or dtype.is_object() for dtype in frame.dtypes):
             return Groups.of(owners.to_frame(), ["group"])
         plain = pl.DataFrame({f"column {place}": each for place, each in enumerate(frame)})
-        traits = []
+        plain = plain.with_columns(cs.float().fill_nan(None))
+        traits = list[pl.Expr]()
         for name, dtype in plain.schema.items():
-            column = pl.col(name).fill_nan(None) if dtype.is_float() else pl.col(name)
-            traits += [column.ne_missing(column.first()).any()]
+            column = pl.col(name)
+            is_level = pl.lit(not dtype.is_temporal())
             if dtype.is_numeric():
-                traits += [column.min() < column.max(), ((column == 0) | (column == 1)).all()]
+                is_level = ((column == 0) | (column == 1)).all()
+                # Whole numbers too long for float64 are read from an origin of the group's own.
+                long = (column.cast(pl.Float64).abs() >= 2.0**53).any()
+                traits.append(pl.when(long).then(pl.col("group").first()))
+            if dtype.is_numeric() or dtype.is_temporal():
+                traits.append(column.min() < column.max())
+            # A level that differs between groups would count, even if each group has only one.
+            varies = column.ne_missing(column.first()).any()
+            traits += [is_level, varies, pl.when(is_level & ~varies).then(column.first())]
+        has_value = pl.any_horizontal(pl.all().is_not_null())
         named = {f"trait {place}": trait for place, trait in enumerate(traits)}
-        found = plain.hstack([owners]).group_by("group").agg(**named).sort("group")
-        kinds = Groups.of(found, list(named))
-        assert kinds.numbers is not None
-        numbers = kinds.numbers[found["group"].to_numpy().searchsorted(owners.to_numpy())]
+        filled = plain.hstack([owners]).filter(plain.select(has_value).to_series())
+        found = filled.group_by("group").agg(**named)
+        kinds, numbers = Groups.of(found, list(named)), np.full(len(starts), UNKNOWN)
+        numbers[found["group"].to_numpy()] = kinds.numbers
+        numbers = numbers[owners.to_numpy()]
         return replace(kinds, numbers=numbers, height=frame.height)
 
 

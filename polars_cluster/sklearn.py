@@ -5,11 +5,12 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from polars_cluster.encoding.inputs import collected
-from polars_cluster.encoding.options import check_choice
-from polars_cluster.exceptions import ClusterValueError
+from polars_cluster.encoding.options import check_choice, check_whole
+from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
 from polars_cluster.namespace import LABELLING_METHODS
 from polars_cluster.results.model import Model
 
@@ -71,15 +72,19 @@ class ClusterFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """`X` is a polars or pandas frame, or an array, whose columns count as x0, x1, ..."""
         check_choice("`method`", self.method, list(LABELLING_METHODS))
         check_choice("`output`", self.output, get_args(Output))
+        check_whole("`k`", self.k, least=1)
         frame = _as_frame(X)
         self.model_ = LABELLING_METHODS[self.method](frame, self.k, **(self.options or {})).model
         self.n_features_in_ = frame.width
+        self.__dict__.pop("feature_names_in_", None)
+        if not _has_no_names(X):
+            self.feature_names_in_ = np.array(frame.columns, object)
         return self
 
     def transform(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self)
         frame, scorer = _as_frame(X), self.model_._scorer
-        if isinstance(X, np.ndarray) and frame.width != self.n_features_in_:
+        if _has_no_names(X) and frame.width != self.n_features_in_:
             raise ClusterValueError(
                 f"X has {frame.width} features, but ClusterFeatures is expecting "
                 f"{self.n_features_in_} features as input"
@@ -103,11 +108,19 @@ class ClusterFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
+def _has_no_names(table: Any) -> bool:
+    return isinstance(table, list | np.ndarray)
+
+
 def _as_frame(table: Any) -> pl.DataFrame:
-    if isinstance(table, list | np.ndarray):
-        array = np.asarray(table, object if isinstance(table, list) else None)
-        if array.ndim != 2:
-            raise ClusterValueError(f"`X` has the shape {array.shape}, not rows by columns")
-        columns = [each.tolist() if each.dtype == object else each for each in array.T]
-        return pl.DataFrame({f"x{n}": each for n, each in enumerate(columns)}, strict=False)
-    return collected("X", table)
+    if not _has_no_names(table):
+        return collected("X", table)
+    array = np.asarray(table, object if isinstance(table, list) else None)
+    if array.ndim != 2:
+        raise ClusterValueError(f"`X` has the shape {array.shape}, not rows by columns")
+    try:
+        # As in pandas, NaN among text is null.
+        columns = {f"x{n}": pa.array(each, from_pandas=True) for n, each in enumerate(array.T)}
+    except pa.ArrowException as error:
+        raise ClusterTypeError(f"a column of `X` holds values of several types: {error}") from None
+    return collected("X", pa.table(columns))

@@ -167,3 +167,30 @@ def test_help_shows_the_arguments_that_an_expression_takes(name):
     )
     assert all(whole[key] == parameter for key, parameter in ours.items())
     assert {key for key in whole if f"\n{key}\n" in method.__doc__} == set(ours)
+
+
+@pytest.mark.parametrize("constant", [pl.col("g") % 2 == 0, pl.col("g") % 2, pl.format("r{}", "g")])
+def test_a_level_that_is_constant_in_each_group_changes_nothing(run, constant):
+    frame = blobs(900, 2, 1)[0].with_columns(g=pl.int_range(900) % 3).with_columns(region=constant)
+    expression = pl.exclude("g").cluster.kmeans(5, init="random").over("g")
+    found = run(frame, lambda f: f.select(expression))["cluster"]
+    assert_series_equal(found, alone(frame, "kmeans", 5, init="random"))
+
+
+def test_groups_without_weight_or_with_long_numbers(run):
+    frame = pl.DataFrame(
+        {"g": [0, 0, 0, 1, 1, 1], "x": [2**62, 2**62 + 1, 2**62 + 9, 0, 1, 9], "cluster_size": 0}
+    ).with_columns(w=pl.col("g"))
+    plain = pl.col("x", "cluster_size").cluster.kmeans(2).over("g")
+    weighted = pl.col("x").cluster.kmeans(2, row_weights="w", name="b").over("g")
+    assert run(frame, lambda f: f.select(plain, weighted)).to_dict(as_series=False) == {
+        "cluster": [0, 0, 1, 0, 0, 1],
+        "b": [None, None, None, 0, 0, 1],
+    }
+
+
+def test_names_that_look_like_patterns(run):
+    frame = pl.DataFrame({"^a.*$": [1, 2, 9, 1], "*": list("ppqp")})
+    for columns in (cs.all(), cs.by_name("^a.*$")):
+        found = run(frame, lambda f, c=columns: f.select(c.cluster.kmeans(2)))
+        assert found["cluster"].to_list() == [0, 0, 1, 0]

@@ -117,3 +117,29 @@ def test_each_function_is_on_the_namespace_with_its_parameters_described(name, f
     assert all(parameter.kind == parameter.KEYWORD_ONLY for parameter in parameters[2:])
     shared = inspect.signature(polars_cluster.encode).parameters
     assert all(each == shared.get(each.name, each) for each in parameters[1:])
+
+
+def test_type_checkers_follow_the_kind_of_frame(tmp_path):
+    (tmp_path / "program.py").write_text("""
+from typing import assert_type
+import polars as pl, polars_cluster as pc
+
+class Stream:
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+
+df, lf = pl.DataFrame(), pl.LazyFrame()
+result: pc.Clustering = df.pipe(pc.kmeans, 2, seed=1)
+assert_type(result.labels, pl.DataFrame)
+assert_type(lf.pipe(pc.kmeans, 2).frame, pl.LazyFrame)
+assert_type(pc.kmeans(Stream(), 2).labels, pl.DataFrame)
+assert_type(df.pipe(pc.hierarchical, 2).labels, pl.DataFrame)
+assert_type(pc.divisive(lf).cut(2).labels, pl.LazyFrame)
+assert_type(df.pipe(pc.neighbors, 2), pl.DataFrame)
+assert_type(pc.encode(lf), pl.LazyFrame)
+assert_type(df.pipe(result.model.predict), pl.DataFrame)
+assert_type(lf.pipe(result.model.predict), pl.LazyFrame)
+pc.kmeans(df, 2, sead=1)  # type: ignore[call-overload]
+""")
+    options = "--strict", "--follow-imports=silent", "program.py"
+    checked = run_python("-m", "mypy", *options, cwd=tmp_path, MYPYPATH=str(ROOT))
+    assert checked.stdout.startswith("Success"), checked.stdout

@@ -70,3 +70,15 @@ def test_misuse():
         ClusterFeatures(method="k-means").fit(np.eye(2))
     with pytest.raises(ClusterError, match="3 features"):
         ClusterFeatures(2).fit(np.eye(2)).transform(np.eye(3))
+
+
+def test_nan_among_text_is_null_in_any_batch():
+    table = np.array([["a", 1.0], [np.nan, 2.0], ["b", 3.0], ["a", np.nan]], object)
+    features = ClusterFeatures(2).fit(table)
+    assert_allclose(
+        np.vstack([features.transform(row[None]) for row in table]), features.transform(table)
+    )
+    assert (
+        features.model_.drift(pl.DataFrame({"x0": ["NaN"], "x1": [1]})).columns["unseen_rate"][0]
+        == 1
+    )

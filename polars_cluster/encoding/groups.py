@@ -79,8 +79,14 @@ class GroupKeys:
         values = [] if group is ... else group if isinstance(group, tuple | list) else [group]
         place = UNKNOWN
         if len(values) == self.frame.width:
+            # A narrow float has other digits once it is a Python float.
             keys = [
-                pl.Series(name, [value]) for name, value in zip(self.names, values, strict=True)
+                pl.Series(
+                    key.name,
+                    [value],
+                    key.dtype if key.dtype.is_float() and isinstance(value, float) else None,
+                )
+                for key, value in zip(self.frame, values, strict=True)
             ]
             place = int(self.find(GroupKeys(pl.DataFrame(keys)))[0])
         if place == UNKNOWN:

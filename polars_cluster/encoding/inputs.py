@@ -23,6 +23,10 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
+_UNREADABLE = (
+    *(ValueError, TypeError, OverflowError, NotImplementedError),
+    *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
+)
 AnyTable: TypeAlias = pl.DataFrame | pl.LazyFrame | ArrowStream
 
 
@@ -40,10 +44,11 @@ def collected(argument: str, table: object) -> pl.DataFrame:
         )
     try:
         return pl.DataFrame(table)
-    except (ValueError, TypeError, NotImplementedError, pl.exceptions.PolarsError) as error:
+    except _UNREADABLE as error:
         raise ClusterTypeError(
             f"{subject}, and polars cannot read it: {error}",
-            "give each column a name of its own and values of one type.",
+            "drop or cast the column in question: each needs a name of its own, and values of one "
+            "type that polars has.",
         ) from error
 
 

@@ -52,6 +52,8 @@ def as_text(series: pl.Series) -> pl.Series:
     if isinstance(series.dtype, pl.Datetime):
         utc = series.dt.convert_time_zone("UTC") if series.dtype.time_zone else series
         return utc.dt.to_string("%F %T%.f")
+    if series.dtype == pl.Time:
+        return series.dt.to_string("%T%.f")
     if series.dtype == pl.Duration:
         return series.dt.to_string("iso")
     if series.dtype == pl.Binary:

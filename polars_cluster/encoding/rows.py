@@ -12,7 +12,7 @@ from polars_cluster.encoding.features import Values
 from polars_cluster.encoding.levels import Coded
 from polars_cluster.encoding.numbers import read_numbers
 from polars_cluster.encoding.options import Keeps
-from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
+from polars_cluster.exceptions import ClusterTypeError, ClusterValueError, TooFewRowsError
 from polars_cluster.messages import counted
 from polars_cluster.runtime.arrays import Floats, Mask
 
@@ -36,7 +36,7 @@ def read_weights(frame: pl.DataFrame, name: str | None) -> Floats:
                 "weights must be zero or more; a row of weight 0 is labelled but shapes nothing.",
             )
     if not 1 / _WEIGHT_SPAN <= (heaviest := weights.max()) <= _WEIGHT_SPAN:
-        raise ClusterValueError(
+        raise (ClusterValueError if heaviest else TooFewRowsError)(
             f"the largest value in {subject} is {heaviest:g}",
             f"it must lie between {1 / _WEIGHT_SPAN:g} and {_WEIGHT_SPAN:g}.",
         )

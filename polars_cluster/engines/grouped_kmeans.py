@@ -88,8 +88,7 @@ def fit_groups(
         iterations[group], converged[group] = found.iterations, found.converged
         progress.advance(not alone)
 
-    typical = sizes[list(given)].sum() / max(len(given), 1) * table.row_cost
-    map_groups(fit, list(given), 4 * typical)
+    map_groups(fit, {group: 10 * k * table.row_cost * sizes[group] for group in given})
     rule = NearestCentre(centres_at(means, table.levels), starts)
     return Partitions(rule, labels, iterations, converged)
 

@@ -1,12 +1,12 @@
 """The public `divisive`."""
 
 from collections.abc import Mapping
-from typing import Unpack, overload
+from typing import Any, Unpack, overload
 
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.metrics import MetricName
 from polars_cluster.distances.table import Table
-from polars_cluster.encoding.inputs import ArrowStream, Frame
+from polars_cluster.encoding.inputs import AnyTable, ArrowStream, Frame
 from polars_cluster.encoding.options import (
     CLUSTER,
     IMPUTE,
@@ -27,23 +27,31 @@ from polars_cluster.runtime.progress import Progress
 
 @overload
 def divisive(
-    frame: Frame | ArrowStream, k: int, *, height: None = None, **options: Unpack[TreeOptions]
+    frame: Frame, k: int, *, height: None = None, **options: Unpack[TreeOptions]
 ) -> HierarchyCut[Frame]: ...
 @overload
 def divisive(
-    frame: Frame | ArrowStream, k: None = None, *, height: float, **options: Unpack[TreeOptions]
+    frame: Frame, k: None = None, *, height: float, **options: Unpack[TreeOptions]
 ) -> HierarchyCut[Frame]: ...
 @overload
 def divisive(
-    frame: Frame | ArrowStream,
-    k: None = None,
-    *,
-    height: None = None,
-    **options: Unpack[TreeOptions],
+    frame: Frame, k: None = None, *, height: None = None, **options: Unpack[TreeOptions]
 ) -> Hierarchy[Frame]: ...
+@overload
+def divisive(
+    frame: ArrowStream, k: int, *, height: None = None, **options: Unpack[TreeOptions]
+) -> HierarchyCut: ...
+@overload
+def divisive(
+    frame: ArrowStream, k: None = None, *, height: float, **options: Unpack[TreeOptions]
+) -> HierarchyCut: ...
+@overload
+def divisive(
+    frame: ArrowStream, k: None = None, *, height: None = None, **options: Unpack[TreeOptions]
+) -> Hierarchy: ...
 @documented
 def divisive(
-    frame: Frame | ArrowStream,
+    frame: AnyTable,
     k: int | None = None,
     *,
     height: float | None = None,
@@ -62,7 +70,7 @@ def divisive(
     name: str = CLUSTER,
     seed: int = 0,
     progress: bool | None = None,
-) -> Hierarchy[Frame]:
+) -> Hierarchy[Any]:
     """Build the tree that splits the widest cluster, from all rows down (DIANA).
 
     Parameters

@@ -7,8 +7,10 @@ from polars_cluster.encoding.expansion import expand
 from polars_cluster.encoding.inputs import ArrowStream, Frame, collected, like
 from polars_cluster.encoding.options import Columns, EncodingOptions, Kind, NullPolicy, Scale
 from polars_cluster.methods.shared import documented
+from polars_cluster.methods.signatures import gives_frame
 
 
+@gives_frame
 @documented
 def encode(
     frame: Frame | ArrowStream,

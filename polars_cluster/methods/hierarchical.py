@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Unpack, get_args, overload
+from typing import Any, Unpack, get_args, overload
 
 from polars_cluster.distances.metrics import METRICS, MetricName
-from polars_cluster.encoding.inputs import ArrowStream, Frame
+from polars_cluster.encoding.inputs import AnyTable, ArrowStream, Frame
 from polars_cluster.encoding.options import (
     CLUSTER,
     IMPUTE,
@@ -39,19 +39,31 @@ class _Options(TreeOptions, total=False):
 
 @overload
 def hierarchical(
-    frame: Frame | ArrowStream, k: int, *, height: None = None, **options: Unpack[_Options]
+    frame: Frame, k: int, *, height: None = None, **options: Unpack[_Options]
 ) -> HierarchyCut[Frame]: ...
 @overload
 def hierarchical(
-    frame: Frame | ArrowStream, k: None = None, *, height: float, **options: Unpack[_Options]
+    frame: Frame, k: None = None, *, height: float, **options: Unpack[_Options]
 ) -> HierarchyCut[Frame]: ...
 @overload
 def hierarchical(
-    frame: Frame | ArrowStream, k: None = None, *, height: None = None, **options: Unpack[_Options]
+    frame: Frame, k: None = None, *, height: None = None, **options: Unpack[_Options]
 ) -> Hierarchy[Frame]: ...
+@overload
+def hierarchical(
+    frame: ArrowStream, k: int, *, height: None = None, **options: Unpack[_Options]
+) -> HierarchyCut: ...
+@overload
+def hierarchical(
+    frame: ArrowStream, k: None = None, *, height: float, **options: Unpack[_Options]
+) -> HierarchyCut: ...
+@overload
+def hierarchical(
+    frame: ArrowStream, k: None = None, *, height: None = None, **options: Unpack[_Options]
+) -> Hierarchy: ...
 @documented
 def hierarchical(
-    frame: Frame | ArrowStream,
+    frame: AnyTable,
     k: int | None = None,
     *,
     height: float | None = None,
@@ -72,7 +84,7 @@ def hierarchical(
     name: str = CLUSTER,
     seed: int = 0,
     progress: bool | None = None,
-) -> Hierarchy[Frame]:
+) -> Hierarchy[Any]:
     """Build the tree that merges the closest clusters, from single rows up.
 
     Parameters

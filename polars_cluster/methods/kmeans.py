@@ -29,11 +29,13 @@ from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.messages import counted
 from polars_cluster.methods.previous import WarmStarts
 from polars_cluster.methods.shared import documented, start_job
+from polars_cluster.methods.signatures import gives_clustering
 from polars_cluster.results.clustering import Clustering
 from polars_cluster.results.model import Model
 from polars_cluster.runtime.progress import Progress
 
 
+@gives_clustering
 @documented
 def kmeans(
     frame: Frame | ArrowStream,

@@ -29,6 +29,7 @@ from polars_cluster.engines.neighbours import neighbours
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.messages import counted
 from polars_cluster.methods.shared import check_metric, check_progress, documented
+from polars_cluster.methods.signatures import gives_frame
 from polars_cluster.results.pairs import (
     Form,
     Keys,
@@ -44,6 +45,7 @@ _WAY_OUT = (
 )
 
 
+@gives_frame
 @documented
 def distances(
     frame: Frame | ArrowStream,
@@ -86,6 +88,7 @@ def distances(
     return _all_pairs(frame, other, options, form, "distance", Geometry.space, progress)
 
 
+@gives_frame
 @documented
 def similarities(
     frame: Frame | ArrowStream,
@@ -137,6 +140,7 @@ def similarities(
     )
 
 
+@gives_frame
 @documented
 def neighbors(
     frame: Frame | ArrowStream,

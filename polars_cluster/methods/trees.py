@@ -80,8 +80,8 @@ def grow_tree(
             bar.advance(encoded.grouped)
             return grown
 
-        bar.stage("trees of groups", points.count)
-        trees = map_groups(grow, range(points.count), 200 * len(points.table) / points.count)
+        bar.stage("trees", points.count)
+        trees = map_groups(grow, dict(enumerate((3.0 * points.sizes**2).tolist())))
     exact = np.array([each.summary is None or each.summary.exact for each in trees])
     hierarchy: Hierarchy[Any] = Hierarchy(replace(job, facts={**facts, "exact": exact}), trees)
     return hierarchy if k is None and height is None else hierarchy.cut(k, height=height)

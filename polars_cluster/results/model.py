@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, cast
+from typing import Any, overload
 
 import polars as pl
 import polars.selectors as cs
@@ -54,7 +54,11 @@ class Model(Immutable):
         """The key columns that it must have too."""
         return self._scorer.encoding.keys.names
 
-    def predict(self, frame: Frame | ArrowStream, *, name: str | None = None) -> Frame:
+    @overload
+    def predict(self, frame: Frame, *, name: str | None = None) -> Frame: ...
+    @overload
+    def predict(self, frame: ArrowStream, *, name: str | None = None) -> pl.DataFrame: ...
+    def predict(self, frame: AnyTable, *, name: str | None = None) -> pl.DataFrame | pl.LazyFrame:
         """Add each row's cluster, and its distance to that cluster's centre.
 
         Parameters
@@ -80,9 +84,13 @@ class Model(Immutable):
         outputs = {name: pl.Int32(), f"{name}_distance": pl.Float64()}
         columns_of = partial(Labelled.columns, name=name)
         replaces = partial(is_label_pair, name=name)
-        return cast(Frame, self._with_columns(frame, outputs, columns_of, replaces))
+        return self._with_columns(frame, outputs, columns_of, replaces)
 
-    def distances(self, frame: Frame | ArrowStream, *, name: str | None = None) -> Frame:
+    @overload
+    def distances(self, frame: Frame, *, name: str | None = None) -> Frame: ...
+    @overload
+    def distances(self, frame: ArrowStream, *, name: str | None = None) -> pl.DataFrame: ...
+    def distances(self, frame: AnyTable, *, name: str | None = None) -> pl.DataFrame | pl.LazyFrame:
         """Add each row's distance to every centre, as features for another model.
 
         The columns are `name_distance_0`, `name_distance_1` and so on. See `predict`.
@@ -102,7 +110,7 @@ class Model(Immutable):
         def replaces(known: pl.DataFrame) -> bool:
             return all(known[each].dtype.is_float() for each in outputs if each in known)
 
-        return cast(Frame, self._with_columns(frame, outputs, columns_of, replaces))
+        return self._with_columns(frame, outputs, columns_of, replaces)
 
     def expr(self, *, name: str | None = None) -> pl.Expr:
         """The cluster as an elementwise Int32 expression, called `name`.
@@ -118,7 +126,7 @@ class Model(Immutable):
             raise name_clash(name)
         # Polars allows no empty struct, and the check should name what is missing.
         filler = pl.lit(None).alias(unused_name(columns))
-        inputs = pl.struct(cs.by_name(*columns, require_all=False), filler)
+        inputs = pl.struct(cs.by_name(*columns, require_all=False), filler).alias("inputs")
         return inputs.pipe_with_dtype(partial(_checked_labels, self._scorer)).alias(name)
 
     def drift(self, frame: AnyTable) -> Drift:
@@ -186,7 +194,7 @@ class Model(Immutable):
         if lazy is None:
             return pl.DataFrame(present | self._scorer.columns(known, columns_of))
         score, spare = partial(_scored, self._scorer, columns_of), unused_name([*present, *outputs])
-        inputs = pl.struct(self._inputs(known))
+        inputs = pl.struct(self._inputs(known)).alias(spare)
         scored = inputs.map_batches(score, pl.Struct(outputs), is_elementwise=True)
         # Unnesting the expression itself would score every batch once per field.
         plan, earlier = lazy.with_columns(scored.alias(spare)), present.keys() & outputs

@@ -36,16 +36,21 @@ class DiskCache(caching.NullCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         for cache in self._caches():
-            with suppress(OSError):
+            try:
                 if (compiled := cache.load_overload(signature, context)) is not None:
                     return compiled
+            except Exception:
+                # A damaged file only costs a compilation.
+                with suppress(OSError):
+                    cache.flush()
+            with suppress(OSError):
                 cache._impl.locator.ensure_cache_path()
                 break
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         for cache in self._caches():
-            with suppress(OSError):
+            with suppress(Exception):
                 cache.save_overload(signature, compiled)
                 break
 

@@ -7,7 +7,7 @@ use from many threads at once, cannot deadlock. Results never depend on who ran 
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
@@ -121,9 +121,12 @@ def map_items(task: Callable[[Item], Result], items: Sequence[Item], cost: float
     return [results[index] for index in range(len(items))]
 
 
-def map_groups(task: Callable[[Item], Result], groups: Sequence[Item], cost: float) -> list[Result]:
-    """Like `map_items`, for whole fits. Long ones go one by one, and share out their own work.
+def map_groups(task: Callable[[int], Result], costs: Mapping[int, float]) -> list[Result]:
+    """A whole fit for each group. Long ones go one by one, and share out their own work.
 
     That keeps the memory to that of one fit, and Ctrl-C from waiting for a helper's.
     """
-    return map_items(task, groups, cost if cost < _LONGEST_PIECE else 0.0)
+    short = [group for group, cost in costs.items() if cost < _LONGEST_PIECE]
+    typical = sum(costs[group] for group in short) / max(len(short), 1)
+    done = dict(zip(short, map_items(task, short, typical), strict=True))
+    return [done[group] if group in done else task(group) for group in costs]

@@ -199,3 +199,13 @@ def test_bad_groups(options, message):
     )
     with pytest.raises(ClusterError, match=message):
         frame.cluster.hierarchical(1, **options)
+
+
+@pytest.mark.parametrize(
+    "keys", [pl.Series([1, 2]).cast(pl.Time), pl.Series([0.1, 0.2], dtype=pl.Float32)]
+)
+def test_close_keys_stay_apart(keys):
+    frame = pl.DataFrame({"g": keys.gather([0, 0, 1, 1]), "x": [1, 2, 30, 50]})
+    cut = frame.cluster.hierarchical(2, group_by="g")
+    assert_frame_equal(cut.model.predict(frame), cut.frame)
+    assert keys.dtype == pl.Time or len(cut.to_scipy(keys[1])) == 1

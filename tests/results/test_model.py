@@ -151,6 +151,8 @@ def test_struct_fields_and_names_that_look_like_patterns():
     result = frame.cluster.kmeans(2)
     assert result.model.columns == ["*", "^a$", "s.*"]
     assert labels_by_every_route(result.model, frame) == [0, 0, 1]
+    alone = frame.cluster.kmeans(2, columns="^a$").model
+    assert labels_by_every_route(alone, frame) == [0, 0, 1]
     flat = pl.DataFrame({"*": [9], "^a$": ["q"], "s.*": [8.0]})
     assert labels_by_every_route(result.model, flat) == [1]
 

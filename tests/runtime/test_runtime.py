@@ -21,7 +21,7 @@ print(count_members([np.zeros(3, np.int32)], 1)[0], sum(_count.stats.cache_hits.
 """
 
 
-def test_machine_code_is_reused_until_any_source_file_changes(tmp_path):
+def test_machine_code_is_reused_until_it_is_damaged_or_any_source_file_changes(tmp_path):
     ignored = shutil.ignore_patterns("__pycache__")
     package = shutil.copytree(ROOT / "polars_cluster", tmp_path / "polars_cluster", ignore=ignored)
 
@@ -30,6 +30,9 @@ def test_machine_code_is_reused_until_any_source_file_changes(tmp_path):
 
     assert count_and_hits() == ["3", "0"]
     assert count_and_hits() == ["3", "1"]
+    for index in package.rglob("*.nbi"):
+        index.write_bytes(b"")
+    assert count_and_hits() + count_and_hits() == ["3", "0", "3", "1"]
     with (package / "runtime" / "scalars.py").open("a") as callee:
         callee.write("# changed\n")
     assert count_and_hits() == ["3", "0"]
