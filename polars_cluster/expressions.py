@@ -121,7 +121,7 @@ class _Fit:
         return _numbers(self.method(frame.hstack([key]), **settings, group_by=key.name))
 
     def _batches(self, frame: pl.DataFrame, starts: Indices) -> Groups:
-        """The rows of groups in which the same columns are constant, and the same are flags."""
+        """The rows of the groups that would be encoded alike, and so can share a fit."""
         if len(starts) <= 2:
             return Groups.of(frame, [])
         settings, owners = self.settings, pl.Series("group", owners_of(starts))
@@ -131,20 +131,7 @@ class _Fit:
             return Groups.of(owners.to_frame(), ["group"])
         plain = pl.DataFrame({f"column {place}": each for place, each in enumerate(frame)})
         plain = plain.with_columns(cs.float().fill_nan(None))
-        traits = list[pl.Expr]()
-        for name, dtype in plain.schema.items():
-            column = pl.col(name)
-            is_level = pl.lit(not dtype.is_temporal())
-            if dtype.is_numeric():
-                is_level = ((column == 0) | (column == 1)).all()
-                # Whole numbers too long for float64 are read from an origin of the group's own.
-                long = (column.cast(pl.Float64).abs() >= 2.0**53).any()
-                traits.append(pl.when(long).then(pl.col("group").first()))
-            if dtype.is_numeric() or dtype.is_temporal():
-                traits.append(column.min() < column.max())
-            # A level that differs between groups would count, even if each group has only one.
-            varies = column.ne_missing(column.first()).any()
-            traits += [is_level, varies, pl.when(is_level & ~varies).then(column.first())]
+        traits = [trait for entry in plain.schema.items() for trait in _traits(*entry)]
         has_value = pl.any_horizontal(pl.all().is_not_null())
         named = {f"trait {place}": trait for place, trait in enumerate(traits)}
         filled = plain.hstack([owners]).filter(plain.select(has_value).to_series())
@@ -153,6 +140,21 @@ class _Fit:
         numbers[found["group"].to_numpy()] = kinds.numbers
         numbers = numbers[owners.to_numpy()]
         return replace(kinds, numbers=numbers, height=frame.height)
+
+
+def _traits(name: str, dtype: pl.DataType) -> list[pl.Expr]:
+    """All that the encoder decides from a whole column, rather than group by group."""
+    column, is_level, traits = pl.col(name), pl.lit(not dtype.is_temporal()), list[pl.Expr]()
+    if dtype.is_numeric():
+        is_level = ((column == 0) | (column == 1)).all()
+        # Whole numbers too long for float64 are read from an origin of the group's own.
+        long = (column.cast(pl.Float64).abs() >= 2.0**53).any()
+        traits.append(pl.when(long).then(pl.col("group").first()))
+    if dtype.is_numeric() or dtype.is_temporal():
+        traits.append(column.min() < column.max())
+    # A level that differs between groups would count, even if each group has only one.
+    varies = column.ne_missing(column.first()).any()
+    return [*traits, is_level, varies, pl.when(is_level & ~varies).then(column.first())]
 
 
 def _numbers(result: Clustering[Any]) -> pl.Series:

@@ -194,3 +194,27 @@ def test_names_that_look_like_patterns(run):
     for columns in (cs.all(), cs.by_name("^a.*$")):
         found = run(frame, lambda f, c=columns: f.select(c.cluster.kmeans(2)))
         assert found["cluster"].to_list() == [0, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        pl.Int8,
+        pl.UInt64,
+        pl.Int128,
+        pl.Float16,
+        pl.Decimal(9, 2),
+        pl.Date,
+        pl.Time,
+        pl.Duration("ms"),
+        pl.Datetime("ns"),
+        pl.String,
+        pl.Boolean,
+    ],
+    ids=str,
+)
+def test_any_dtype_under_over(run, dtype):
+    frame = pl.DataFrame({"g": [0, 0, 0, 1, 1, 1, 2], "x": [0, 0, 9, 7, 0, 7, None], "blank": None})
+    frame = frame.with_columns(pl.col("x").cast(dtype), word=pl.lit("a", pl.Categorical))
+    found = run(frame, lambda f: f.select(pl.exclude("g").cluster.kmeans(2).over("g")))
+    assert found["cluster"].to_list() == [0, 0, 1, 0, 1, 0, 0]

@@ -1,6 +1,6 @@
 """What counts as a table: a polars frame, eager or lazy, or anything that streams Arrow."""
 
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 import polars as pl
 
@@ -52,6 +52,6 @@ def collected(argument: str, table: object) -> pl.DataFrame:
         ) from error
 
 
-def like(table: Frame | ArrowStream, frame: pl.DataFrame) -> Frame:
+def like(table: AnyTable, frame: pl.DataFrame) -> pl.DataFrame | pl.LazyFrame:
     """The frame, made lazy if the table was."""
-    return cast(Frame, frame.lazy() if isinstance(table, pl.LazyFrame) else frame)
+    return frame.lazy() if isinstance(table, pl.LazyFrame) else frame

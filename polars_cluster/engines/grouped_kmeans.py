@@ -54,17 +54,11 @@ def fit_groups(
     given: dict[int, Floats | SeedingRule | None] = {
         group: init(group, counts[group]) if callable(init) else init for group in long
     }
-    starting = {group: each for group, each in given.items() if isinstance(each, np.ndarray)}
-    frozen = [group for group, each in starting.items() if len(each) > counts[group]]
-    counts[frozen] = [len(starting[group]) for group in frozen]
+    held = counts.copy()
+    for group, start in given.items():
+        counts[group] = len(start) if isinstance(start, np.ndarray) else held[group]
     starts = starts_of(counts)
     means = np.zeros((starts[-1], table.axes))
-    for group in frozen:
-        first, last = starts[group : group + 2].tolist()
-        means[first:last] = starting[group]
-        own = NearestCentre(centres_at(starting[group], table.levels), np.array([0, last - first]))
-        labels[stack.span(group)] = own.assign(Stack.of(stack[group])).labels + first
-        del given[group]
     if len(short):
         labels += starts[:-1].astype(np.int32).repeat(sizes)
         given |= _finish_short(stack, short, labels, means, starts)
@@ -73,19 +67,17 @@ def fit_groups(
 
     def fit(group: int) -> None:
         first, last = starts[group : group + 2].tolist()
-        bar = progress if alone else Progress()
-        found = fit_kmeans(
-            stack[group],
-            last - first,
-            given[group],
-            max_iter=max_iter,
-            tol=tol,
-            seed=seed,
-            progress=bar,
-        )
-        np.add(found.labels, first, out=labels[stack.span(group)])
-        means[first:last] = found.centres.means
-        iterations[group], converged[group] = found.iterations, found.converged
+        rows, start, bar = stack[group], given[group], progress if alone else Progress()
+        if isinstance(start, np.ndarray) and held[group] < len(start):
+            rule = NearestCentre(centres_at(start, table.levels), np.array([0, len(start)]))
+            own, means[first:last] = rule.assign(Stack.of(rows)).labels, start
+        else:
+            found = fit_kmeans(
+                rows, last - first, start, max_iter=max_iter, tol=tol, seed=seed, progress=bar
+            )
+            own, means[first:last] = found.labels, found.centres.means
+            iterations[group], converged[group] = found.iterations, found.converged
+        np.add(own, first, out=labels[stack.span(group)])
         progress.advance(not alone)
 
     map_groups(fit, {group: 10 * k * table.row_cost * sizes[group] for group in given})

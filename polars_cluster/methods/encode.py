@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 
+import polars as pl
+
 from polars_cluster.encoding.encoder import encode_frame
 from polars_cluster.encoding.expansion import expand
-from polars_cluster.encoding.inputs import ArrowStream, Frame, collected, like
+from polars_cluster.encoding.inputs import AnyTable, collected, like
 from polars_cluster.encoding.options import Columns, EncodingOptions, Kind, NullPolicy, Scale
 from polars_cluster.methods.shared import documented
 from polars_cluster.methods.signatures import gives_frame
@@ -13,7 +15,7 @@ from polars_cluster.methods.signatures import gives_frame
 @gives_frame
 @documented
 def encode(
-    frame: Frame | ArrowStream,
+    frame: AnyTable,
     *,
     columns: Columns | None = None,
     id: Columns | None = None,
@@ -23,7 +25,7 @@ def encode(
     row_weights: str | None = None,
     nulls: NullPolicy = "impute",
     group_by: Columns | None = None,
-) -> Frame:
+) -> pl.DataFrame | pl.LazyFrame:
     """Show the table as the methods see it: its Euclidean distances are theirs.
 
     Parameters

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import cast, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ import polars as pl
 from polars_cluster.distances.centres import means_of_rows
 from polars_cluster.distances.content import count_distinct
 from polars_cluster.encoding.encoder import Encoded
-from polars_cluster.encoding.inputs import AnyTable, ArrowStream, Frame, collected
+from polars_cluster.encoding.inputs import AnyTable, collected
 from polars_cluster.encoding.options import (
     CLUSTER,
     IMPUTE,
@@ -38,7 +38,7 @@ from polars_cluster.runtime.progress import Progress
 @gives_clustering
 @documented
 def kmeans(
-    frame: Frame | ArrowStream,
+    frame: AnyTable,
     k: int,
     *,
     init: AnyTable | SeedingRule | None = None,
@@ -56,7 +56,7 @@ def kmeans(
     name: str = CLUSTER,
     seed: int = 0,
     progress: bool | None = None,
-) -> Clustering[Frame]:
+) -> Clustering[Any]:
     """Divide the rows into `k` clusters with the least sum of squares about their means.
 
     Parameters

@@ -14,7 +14,7 @@ from polars_cluster.distances.space import Space
 from polars_cluster.distances.table import Table
 from polars_cluster.encoding.columns import resolve_names
 from polars_cluster.encoding.encoder import Encoded, encode_frame
-from polars_cluster.encoding.inputs import AnyTable, ArrowStream, Frame, collected, like
+from polars_cluster.encoding.inputs import AnyTable, collected, like
 from polars_cluster.encoding.options import (
     Columns,
     EncodingOptions,
@@ -48,7 +48,7 @@ _WAY_OUT = (
 @gives_frame
 @documented
 def distances(
-    frame: Frame | ArrowStream,
+    frame: AnyTable,
     other: AnyTable | None = None,
     *,
     form: Form = "long",
@@ -61,7 +61,7 @@ def distances(
     column_weights: Mapping[str, float] | None = None,
     nulls: NullPolicy = "impute",
     progress: bool | None = None,
-) -> Frame:
+) -> pl.DataFrame | pl.LazyFrame:
     """Measure the distance between every two rows.
 
     Parameters
@@ -91,7 +91,7 @@ def distances(
 @gives_frame
 @documented
 def similarities(
-    frame: Frame | ArrowStream,
+    frame: AnyTable,
     other: AnyTable | None = None,
     *,
     form: Form = "long",
@@ -103,7 +103,7 @@ def similarities(
     column_weights: Mapping[str, float] | None = None,
     nulls: NullPolicy = "impute",
     progress: bool | None = None,
-) -> Frame:
+) -> pl.DataFrame | pl.LazyFrame:
     """Measure how alike every two rows are.
 
     Parameters
@@ -143,7 +143,7 @@ def similarities(
 @gives_frame
 @documented
 def neighbors(
-    frame: Frame | ArrowStream,
+    frame: AnyTable,
     n: int,
     *,
     other: AnyTable | None = None,
@@ -156,7 +156,7 @@ def neighbors(
     column_weights: Mapping[str, float] | None = None,
     nulls: NullPolicy = "impute",
     progress: bool | None = None,
-) -> Frame:
+) -> pl.DataFrame | pl.LazyFrame:
     """Find the `n` rows that are nearest to each row, exactly.
 
     Parameters
@@ -250,14 +250,14 @@ def _encode(frame: pl.DataFrame, other: pl.DataFrame | None, options: EncodingOp
 
 
 def _all_pairs(
-    given: Frame | ArrowStream,
+    given: AnyTable,
     given_other: AnyTable | None,
     options: EncodingOptions,
     form: Form,
     name: str,
     space_of: Callable[[Geometry, Table], Space],
     progress: bool | None,
-) -> Frame:
+) -> pl.DataFrame | pl.LazyFrame:
     frame, other = _collect(given, given_other, progress)
     left, right = _keys(frame, other, options)
     check_pairs(left, right, form, name, _WAY_OUT)
