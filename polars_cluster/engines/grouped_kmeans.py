@@ -65,7 +65,7 @@ def fit_groups(
     iterations = np.full(stack.count, min(max_iter, 1))
     converged = iterations > 0
 
-    def fit(group: int) -> None:
+    def fit(group: int) -> Codes:
         first, last = starts[group : group + 2].tolist()
         rows, start, bar = stack[group], given[group], progress if alone else Progress()
         if isinstance(start, np.ndarray) and held[group] < len(start):
@@ -77,12 +77,12 @@ def fit_groups(
             )
             own, means[first:last] = found.labels, found.centres.means
             iterations[group], converged[group] = found.iterations, found.converged
-        np.add(own, first, out=labels[stack.span(group)])
         progress.advance(not alone)
+        return own if alone else np.add(own, first, out=labels[stack.span(group)])
 
-    map_groups(fit, {group: 10 * k * table.row_cost * sizes[group] for group in given})
+    fitted = map_groups(fit, {group: 10 * k * table.row_cost * sizes[group] for group in given})
     rule = NearestCentre(centres_at(means, table.levels), starts)
-    return Partitions(rule, labels, iterations, converged)
+    return Partitions(rule, fitted[0] if alone and fitted else labels, iterations, converged)
 
 
 def _finish_short(

@@ -28,7 +28,6 @@ MOST_ROWS = {8: 4096, 16: 4096, 32: 1024, 64: 512}
 _MOST_VALUES = 2**17
 # Far above the rounding that the centres gather, so that a change of unit decides nothing.
 _CLEARLY = 1 - 1e-9
-
 _CANDIDATES = 8
 # A descent need only run far enough to tell two starts apart.
 _TOLERANCE = 1e-3
@@ -143,7 +142,7 @@ def _search(work: _Work, n: int, k: int) -> None:
         put(work.squares, member, item(work.weights, member))
     least, failures, jump = np.inf, 0, -k
     # The first k jumps bring in the centres one by one, and the last round settles the best.
-    while failures >= 0:
+    while True:
         last = failures >= _PATIENCE + k or jump == _MOST_JUMPS
         lane = jump + k if jump < 0 else _spare_centre(work, k)
         lanes.keep_lanes(work.best, _ALL if last else _ALL ^ 1 << lane, work.centres)

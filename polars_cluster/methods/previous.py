@@ -12,6 +12,7 @@ from polars_cluster.encoding.features import Feature, NumberFeature
 from polars_cluster.encoding.fitting import order_of
 from polars_cluster.encoding.groups import UNKNOWN, GroupKeys
 from polars_cluster.encoding.options import IMPUTE, EncodingOptions
+from polars_cluster.engines.rules import NearestLeaf
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
 from polars_cluster.messages import describe
 from polars_cluster.results.model import Model
@@ -43,7 +44,11 @@ class Succession:
         """
         scorer = self.previous._scorer
         places = scorer.encoding.keys.find(keys)
-        return np.where(scorer.clusters.counts[places] == self.previous.k, places, UNKNOWN)
+        room = scorer.clusters.counts
+        if isinstance(scorer.rule, NearestLeaf):
+            # A cut by height leaves some large groups few clusters too.
+            room = np.array([len(leaves) for leaves in scorer.rule.clusters])
+        return np.where(room[places] >= self.previous.k, places, UNKNOWN)
 
     def options(
         self, frame: pl.DataFrame, options: EncodingOptions, replaced: list[str]
@@ -98,11 +103,8 @@ class WarmStarts:
     """The earlier centres in a new encoding, which may have more levels or other groups."""
 
     def __init__(self, previous: Model, encoded: Encoded) -> None:
-        old, new, self._clusters = (
-            previous._scorer.encoding.layout,
-            encoded.layout,
-            previous._scorer.clusters,
-        )
+        old, new = previous._scorer.encoding.layout, encoded.layout
+        self._clusters = previous._scorer.clusters
         assert self._clusters.centres is not None
         self._places = Succession(previous).places_of(encoded.encoding.keys)
         self._spans = spans_of(self._clusters.starts)

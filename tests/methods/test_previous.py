@@ -159,3 +159,11 @@ def test_free_text_does_not_join_the_model():
     model = pl.DataFrame({"x": [1, 2, 9], "t": list("aab")}).cluster.kmeans(2).model
     swapped = pl.select(x=pl.int_range(50), t=pl.format("person {}", pl.int_range(50)))
     assert b"person" not in pickle.dumps(swapped.cluster.kmeans(2, previous=model).model)
+
+
+def test_a_group_that_a_height_left_few_clusters_keeps_its_scales():
+    then = pl.DataFrame({"g": list("aaaabbbb"), "x": [0, 0.1, 10, 10.1, 0, 10, 20, 30]})
+    first = then.cluster.hierarchical(height=0.5, group_by="g")
+    assert first.summary["k"].to_list() == [2, 4]
+    second = then.with_columns(pl.col("x") * 2).cluster.hierarchical(previous=first.model)
+    assert_allclose(second.dendrogram["height"], 2 * first.dendrogram["height"])
