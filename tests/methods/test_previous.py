@@ -162,7 +162,7 @@ def test_free_text_does_not_join_the_model():
 
 
 def test_a_group_that_a_height_left_few_clusters_keeps_its_scales():
-    then = pl.DataFrame({"g": list("aaaabbbb"), "x": [0, 0.1, 10, 10.1, 0, 10, 20, 30]})
+    then = pl.DataFrame({"g": list("aaaabbbb"), "x": [0.0, 0.1, 10, 10.1, 0, 10, 20, 30]})
     first = then.cluster.hierarchical(height=0.5, group_by="g")
     assert first.summary["k"].to_list() == [2, 4]
     second = then.with_columns(pl.col("x") * 2).cluster.hierarchical(previous=first.model)
