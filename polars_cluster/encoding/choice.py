@@ -115,15 +115,16 @@ def choose_features(
     def read(rows: Indices) -> dict[str, Values]:
         return {c.name: fits[c.name].feature.read(c.series.gather(rows)) for c in used}
 
-    rest, values = np.flatnonzero(weights == 0), {}
-    if len(rest):
-        values = read(rest)
+    rest = all_weightless = np.flatnonzero(weights == 0)
+    values = read(rest) if len(rest) else {}
+    if values:
         more_nulls = {name: count_incomplete(each) for name, each in values.items()}
         nulls = {name: count + more_nulls[name] for name, count in nulls.items()}
         if (kept := kept_rows(values, more_nulls, options.keeps)) is not None:
             rest = rest[kept]
     weightless = groups.arrange(rest)
-    values = read(weightless.all_rows()) if weightless.starts[-1] else {}
+    if not np.array_equal(rest := weightless.all_rows(), all_weightless):
+        values = read(rest) if len(rest) else {}
     if options.nulls == "error":
         refuse_nulls(nulls, "fill them, or pass nulls='impute' or nulls='exclude'.")
     if options.columns is None:

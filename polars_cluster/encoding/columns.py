@@ -153,6 +153,11 @@ def settings_by_column(options: EncodingOptions) -> dict[str, Mapping[str, Any]]
     return {name: value for name, value in given.items() if isinstance(value, Mapping)}
 
 
+def is_blank(series: pl.Series) -> bool:
+    """Whether it has rows, and all are null. Readers guess the dtype of such a column."""
+    return 0 < len(series) == series.null_count()
+
+
 def find_series(frame: pl.DataFrame, path: Path) -> pl.Series | None:
     """The column at `path`; a struct's field may also stand alone, as it does in `centers`."""
     for top in dict.fromkeys([path[0], ".".join(path)]):
@@ -160,7 +165,7 @@ def find_series(frame: pl.DataFrame, path: Path) -> pl.Series | None:
         for found, series in () if whole is None else _leaves((top,), whole):
             if ".".join(found) == ".".join(path):
                 return series
-        if whole is not None and (whole.dtype == pl.Null or 0 < len(whole) == whole.null_count()):
+        if whole is not None and (whole.dtype == pl.Null or is_blank(whole)):
             return pl.Series("value", dtype=pl.Null).extend_constant(None, len(whole))
     return None
 

@@ -13,7 +13,7 @@ from polars_cluster.distances.stack import Stack
 from polars_cluster.distances.table import UNWEIGHTED, Table
 from polars_cluster.distances.transforms import Learned
 from polars_cluster.encoding.assembly import Layout
-from polars_cluster.encoding.columns import find_series
+from polars_cluster.encoding.columns import find_series, is_blank
 from polars_cluster.encoding.families import belongs_to, family_of
 from polars_cluster.encoding.features import Feature, Values
 from polars_cluster.encoding.groups import Arranged, GroupKeys, Groups
@@ -85,13 +85,13 @@ class Encoding:
         for key in self.keys.frame:
             if key.name not in frame:
                 raise _absent(key.name, frame)
-            if _has_type(ours := frame[key.name]) and key.dtype != pl.Null:
+            if not is_blank(ours := frame[key.name]) and key.dtype != pl.Null:
                 _check_key(ours, family_of(key.dtype))
         found = {}
         for feature in self.features:
             if (series := find_series(frame, feature.path)) is None:
                 raise _absent(feature.name, frame)
-            if _has_type(series):
+            if not is_blank(series):
                 feature.check_dtype(series.dtype)
             found[feature.name] = series
         return found
@@ -143,11 +143,6 @@ def positions_of(placed: Sequence[Placed], height: int) -> pl.Series:
     positions = np.full(height, -1)
     positions[rows] = np.arange(len(rows))
     return pl.Series(positions).cast(pl.UInt32, strict=False)
-
-
-def _has_type(series: pl.Series) -> bool:
-    """Readers guess the dtype of a column of nulls, so that says nothing."""
-    return not 0 < len(series) == series.null_count()
 
 
 def _check_key(series: pl.Series, family: str) -> None:

@@ -310,8 +310,6 @@ def _refuse_overflow(column: Column, scalings: Scalings) -> None:
 
 def _fit_again(feature: Feature, column: Column, sample: Sample) -> Fitted:
     """The earlier feature, with any new levels, and with scalings for any new groups."""
-    if column.series.null_count() < len(column.series):
-        feature.check_dtype(column.series.dtype)
     if isinstance(feature, LevelFeature):
         coded = feature.read(column.series)
         new = set(coded.texts) - set(feature.levels)

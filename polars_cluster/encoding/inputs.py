@@ -24,8 +24,12 @@ class ArrowStream(Protocol):
 
 
 _UNREADABLE = (
-    *(ValueError, TypeError, OverflowError, NotImplementedError),
-    *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
+    ValueError,
+    TypeError,
+    OverflowError,
+    NotImplementedError,
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
 )
 AnyTable: TypeAlias = pl.DataFrame | pl.LazyFrame | ArrowStream
 

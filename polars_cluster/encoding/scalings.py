@@ -77,12 +77,12 @@ class Scalings:
 
     def taking_from(self, earlier: Self, places: Indices) -> Self:
         """Each group with the scalings of the earlier group at its place, unless that is -1."""
-        kept = dict(enumerate(places.tolist()))
+        kept = places.tolist()
         names = (earlier.names[kept[g]] if kept[g] >= 0 else n for g, n in enumerate(self.names))
         rankings = {key: each for key, each in self.rankings.items() if kept[key[1]] < 0} | {
             (dimension, group): earlier.rankings[dimension, place]
             for dimension in range(self.array.shape[1])
-            for group, place in kept.items()
+            for group, place in enumerate(kept)
             if (dimension, place) in earlier.rankings
         }
         array = np.where(places < 0, self.array, earlier.array[:, :, places])

@@ -35,12 +35,16 @@ def fit_groups(
     k: int,
     init: Starts | SeedingRule | None,
     *,
+    checked: bool,
     max_iter: int,
     tol: float,
     seed: int,
     progress: Progress,
 ) -> Partitions:
-    """A group with fewer than `k` distinct rows gets a cluster for each."""
+    """A group with fewer than `k` distinct rows gets a cluster for each.
+
+    If `checked`, none has so few, and they are not counted again.
+    """
     table, sizes, alone = stack.table, stack.sizes, stack.count == 1
     longest = 0 if init else hartigan.most_rows(table, k)
     short, long = np.flatnonzero(sizes <= longest), np.flatnonzero(sizes > longest).tolist()
@@ -48,7 +52,7 @@ def fit_groups(
 
     progress.stage("k-means" if alone else "k-means: groups", stack.count)
     labels, counts = np.zeros(len(table), np.int32), np.empty(stack.count, np.int64)
-    counts[long] = [min(k, count_distinct(stack[group], k)) for group in long]
+    counts[long] = k if checked else [min(k, count_distinct(stack[g], k)) for g in long]
     if len(short):
         counts[short] = hartigan.search_groups(stack, short, k, seed, labels, progress)
     given: dict[int, Floats | SeedingRule | None] = {

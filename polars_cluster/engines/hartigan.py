@@ -243,13 +243,7 @@ def _move_rows(work: _Work, n: int, k: int) -> tuple[float, float]:
             target = _first_least(costs, better)
             vec.store(work.lane_values, 0, costs)
             gain += weight * (saved - item(work.lane_values, target))
-            put(work.labels, member, target)
-            _pass_member(
-                work,
-                member,
-                lanes.only(work.best, target) - lanes.only(work.best, home),
-                work.centres,
-            )
+            _move_member(work, member, target)
     return gain, objective
 
 
@@ -276,15 +270,8 @@ def _fill_empty_clusters(work: _Work, n: int, k: int) -> None:
     for lane in range(k):
         member = 0
         while lanes.figure(work.centres, COUNT, lane) < 1.0:
-            home = item(work.labels, member)
-            if lanes.figure(work.centres, COUNT, home) > 1.0:
-                put(work.labels, member, lane)
-                _pass_member(
-                    work,
-                    member,
-                    lanes.only(work.best, lane) - lanes.only(work.best, home),
-                    work.centres,
-                )
+            if lanes.figure(work.centres, COUNT, item(work.labels, member)) > 1.0:
+                _move_member(work, member, lane)
             member += 1
 
 
@@ -307,6 +294,13 @@ def _distances(work: _Work, member: int, centres: LaneCentres) -> Any:
     return lanes.squared_distances(
         work.rows, item(work.members, member), work.level_weights, centres
     )
+
+
+@inlined
+def _move_member(work: _Work, member: int, target: int) -> None:
+    signs = lanes.only(work.centres, target) - lanes.only(work.centres, item(work.labels, member))
+    put(work.labels, member, target)
+    _pass_member(work, member, signs, work.centres)
 
 
 @inlined

@@ -99,12 +99,19 @@ def kmeans(
     with Progress(progress) as bar:
         job = start_job(frame, options, name, progress, previous)
         encoded = job.encoded
-        if not encoded.grouped:
+        if checked := not encoded.grouped:
             encoded.require_distinct_rows(k, count_distinct(encoded.table, k))
         warm = WarmStarts(previous, encoded) if previous else None
         starts = _starts_in(encoded, start) if isinstance(start, pl.DataFrame) else start or warm
         fit = fit_groups(
-            encoded.stack, k, starts, max_iter=max_iter, tol=tol, seed=seed, progress=bar
+            encoded.stack,
+            k,
+            starts,
+            checked=checked,
+            max_iter=max_iter,
+            tol=tol,
+            seed=seed,
+            progress=bar,
         )
     facts = {
         "method": "kmeans",
@@ -113,7 +120,9 @@ def kmeans(
         "exact": True,
     }
     kept_numbers = warm.numbers(fit.rule.starts) if warm else None
-    return Clustering(replace(job, facts=facts), fit.labels, fit.rule, kept_numbers)
+    return Clustering(
+        replace(job, facts=facts), fit.labels, fit.rule.starts, fit.rule, kept_numbers
+    )
 
 
 def _checked_init(

@@ -42,11 +42,21 @@ class Clustering(Result, Generic[Frame]):
     _kept_numbers: Indices | None = None
 
     def __init__(
-        self, job: Job, labels: Codes, rule: NearestCentre, kept_numbers: Indices | None = None
+        self,
+        job: Job,
+        labels: Codes,
+        starts: Indices,
+        rule: Rule,
+        kept_numbers: Indices | None = None,
     ) -> None:
-        """`labels` are the engine's, for the fitted rows. A kept number of -1 is still open."""
-        vars(self).update(_job=job, _fitted_labels=labels, _starts=rule.starts, _rule=rule)
-        vars(self).update(_kept_numbers=kept_numbers, _centres=rule.centres)
+        """`labels` are the engine's, for the fitted rows, and each group's begin at its start.
+
+        A kept number of -1 is still open.
+        """
+        vars(self).update(_job=job, _fitted_labels=labels, _starts=starts, _rule=rule)
+        vars(self).update(_kept_numbers=kept_numbers)
+        if isinstance(rule, NearestCentre):
+            vars(self).update(_centres=rule.centres)
 
     @property
     def labels(self) -> Frame:

@@ -23,11 +23,14 @@ class GroupTree:
     firsts: Indices  # a leaf for each distinct content
     summary: Summary | None
 
-    def cut(self, k: int) -> tuple[Codes, Codes]:
-        """The clusters of the fitted rows, and those of the leaves that `locator` finds."""
+    def cut(self, k: int) -> Codes:
+        """The clusters of the fitted rows."""
         clusters = self.tree.cut(k)
-        of_rows = clusters if self.summary is None else clusters.take(self.summary.labels)
-        return of_rows, clusters.take(self.firsts)
+        return clusters if self.summary is None else clusters.take(self.summary.labels)
+
+    def cut_leaves(self, k: int) -> Codes:
+        """The clusters of the leaves that `locator` finds."""
+        return self.tree.cut(k).take(self.firsts)
 
     def locator(self) -> Locator:
         if self.summary:

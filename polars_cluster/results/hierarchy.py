@@ -1,6 +1,6 @@
 """A tree of clusters of rows, and the clusterings that cut it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic
 
 import numpy as np
@@ -16,7 +16,7 @@ from polars_cluster.results.group_tree import GroupTree
 from polars_cluster.results.pairs import Form, Keys, check_pairs, pair_frame
 from polars_cluster.results.result import Job, Result
 from polars_cluster.results.tree import count_of_cut, dendrogram_columns, linkage_matrix
-from polars_cluster.runtime.arrays import Codes, Floats, Indices, owners_of, starts_of
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, owners_of, spans_of, starts_of
 from polars_cluster.runtime.caching import cached_property
 from polars_cluster.validity import trees
 
@@ -174,19 +174,17 @@ class Hierarchy(Result, Generic[Frame]):
 class HierarchyCut(Clustering[Frame], Hierarchy[Frame]):
     """A `Clustering` cut from a tree. It has the tree's members too, so it can be cut again."""
 
-    _leaf_labels: list[Codes]
-
     def __init__(self, whole: Hierarchy[Frame], counts: Sequence[int]) -> None:
         Hierarchy.__init__(self, whole._job, whole._trees)
-        starts = starts_of(counts)
-        cuts = [grown.cut(k) for grown, k in zip(self._trees, counts, strict=True)]
-        of_rows, of_leaves = (
-            [part + start for part, start in zip(parts, starts.tolist(), strict=False)]
-            for parts in zip(*cuts, strict=True)
-        )
-        vars(self).update(_fitted_labels=np.concatenate(of_rows), _starts=starts)
-        vars(self).update(_leaf_labels=of_leaves)
+        vars(self).update(_starts=starts_of(counts))
+        vars(self).update(_fitted_labels=np.concatenate(self._cut_each(GroupTree.cut)))
 
     @cached_property
     def _rule(self) -> Rule:
-        return NearestLeaf([grown.locator() for grown in self._trees], self._leaf_labels)
+        locators = [grown.locator() for grown in self._trees]
+        return NearestLeaf(locators, self._cut_each(GroupTree.cut_leaves))
+
+    def _cut_each(self, cut: Callable[[GroupTree, int], Codes]) -> list[Codes]:
+        """Per group, as labels that count through all groups."""
+        pairs = zip(self._trees, spans_of(self._starts), strict=True)
+        return [cut(grown, span.stop - span.start) + span.start for grown, span in pairs]

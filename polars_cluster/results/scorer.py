@@ -16,10 +16,9 @@ from polars_cluster.runtime.threads import map_items, unshared
 
 Part = TypeVar("Part")
 
-# The values of a block stay in the processor's cache from reading to labelling.
-
+# Blocks bound the memory. Shorter ones spend their time in Python.
 _BLOCK_VALUES = 2**21
-# Unless each block must visit every group or leaf.
+# More so where each block must visit every group or leaf.
 _LONG_BLOCK_VALUES = 2**24
 
 
