@@ -8,6 +8,7 @@ import polars as pl
 from polars_cluster import namespace as namespace
 from polars_cluster.exceptions import (
     ClusterError,
+    ClusterImportError,
     ClusterMemoryError,
     ClusterTypeError,
     ClusterValueError,
@@ -16,6 +17,7 @@ from polars_cluster.exceptions import (
 from polars_cluster.methods.compare import compare
 from polars_cluster.methods.divisive import divisive
 from polars_cluster.methods.encode import encode
+from polars_cluster.methods.evaluate import evaluate
 from polars_cluster.methods.hierarchical import hierarchical
 from polars_cluster.methods.kmeans import kmeans
 from polars_cluster.methods.pairwise import distances, neighbors, similarities
@@ -31,6 +33,7 @@ from polars_cluster.warming import warmup
 
 __all__ = [
     "ClusterError",
+    "ClusterImportError",
     "ClusterMemoryError",
     "ClusterTypeError",
     "ClusterValueError",
@@ -46,6 +49,7 @@ __all__ = [
     "distances",
     "divisive",
     "encode",
+    "evaluate",
     "hierarchical",
     "kmeans",
     "load",

@@ -9,6 +9,7 @@ import polars as pl
 from polars_cluster.expressions import as_expression
 from polars_cluster.methods.divisive import divisive
 from polars_cluster.methods.encode import encode
+from polars_cluster.methods.evaluate import evaluate
 from polars_cluster.methods.hierarchical import hierarchical
 from polars_cluster.methods.kmeans import kmeans
 from polars_cluster.methods.pairwise import distances, neighbors, similarities
@@ -19,7 +20,14 @@ LABELLING_METHODS: dict[str, Callable[..., Any]] = {
     "hierarchical": hierarchical,
     "divisive": divisive,
 }
-_OTHER_METHODS: list[Callable[..., Any]] = [distances, encode, neighbors, similarities, variables]
+_OTHER_METHODS: list[Callable[..., Any]] = [
+    distances,
+    encode,
+    evaluate,
+    neighbors,
+    similarities,
+    variables,
+]
 
 
 def _as_method(function: Callable[..., Any]) -> Callable[..., Any]:

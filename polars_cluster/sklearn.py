@@ -9,9 +9,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from polars_cluster.encoding.inputs import collected
-from polars_cluster.encoding.options import check_choice, check_whole
+from polars_cluster.encoding.options import check_choice
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
 from polars_cluster.namespace import LABELLING_METHODS
+from polars_cluster.results.candidates import K, Wanted
 from polars_cluster.results.model import Model
 
 try:
@@ -33,7 +34,7 @@ class ClusterFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     k
-        The number of clusters.
+        The number of clusters, or a range to pick from in each `fit`.
     method
         'kmeans', 'hierarchical' or 'divisive'.
     output
@@ -57,7 +58,7 @@ class ClusterFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        k: int = 8,
+        k: K = 8,
         *,
         method: str = "kmeans",
         output: Output = "distances",
@@ -72,7 +73,7 @@ class ClusterFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """`X` is a polars or pandas frame, or an array, whose columns count as x0, x1, ..."""
         check_choice("`method`", self.method, list(LABELLING_METHODS))
         check_choice("`output`", self.output, get_args(Output))
-        check_whole("`k`", self.k, least=1)
+        Wanted.of(self.k, "silhouette")
         frame = _as_frame(X)
         self.model_ = LABELLING_METHODS[self.method](frame, self.k, **(self.options or {})).model
         self.n_features_in_ = frame.width

@@ -65,7 +65,7 @@ class Stack:
         return Table(rows, self.table.levels, self.lows[group], self.ranges[group], self.table.unit)
 
     def take(self, rows: Indices) -> Self:
-        """These rows, which ascend, of a stack that is not padded."""
+        """These rows, which go group by group. Of a padded stack, only `table` follows."""
         weights = self.table.rows.weights
         table = self.table.take(rows, weights[rows] if len(weights) else UNWEIGHTED)
         return replace(self, table=table, starts=rows.searchsorted(self.starts))

@@ -21,8 +21,9 @@ from polars_cluster.encoding.metric_input import check_coordinates, check_flags,
 from polars_cluster.encoding.options import EncodingOptions
 from polars_cluster.encoding.precomputed import read_matrix
 from polars_cluster.exceptions import ClusterValueError, TooFewRowsError
-from polars_cluster.runtime.arrays import Indices
+from polars_cluster.runtime.arrays import Codes, Indices
 from polars_cluster.runtime.caching import cached_property
+from polars_cluster.validity.division import Division
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,10 @@ class Encoded:
     @cached_property
     def table_positions(self) -> pl.Series:
         return positions_of(self.placed, self.frame.height)
+
+    def division(self, labels: Codes, starts: Indices) -> Division:
+        """Of the fitted rows."""
+        return Division(self.stack, self.points[0], labels, starts, self.encoding.geometry)
 
     def require_distinct_rows(self, k: int, distinct: int) -> None:
         if k > distinct:

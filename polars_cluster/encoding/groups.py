@@ -92,9 +92,9 @@ class GroupKeys:
         if place == UNKNOWN:
             example = self.frame.row(0) if self.frame.width > 1 else self.frame.item(0, 0)
             raise ClusterValueError(
-                "there is a tree for each group, so `group` must name one"
+                "there are several groups, so `group` must name one"
                 if group is ...
-                else f"`group` is {describe(group)}, but no such group has a tree",
+                else f"`group` is {describe(group)}, but no such group has a fit",
                 f"give its {' and '.join(map(repr, self.names))}, as in group={example!r}.",
             )
         return place

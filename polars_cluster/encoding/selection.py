@@ -1,11 +1,7 @@
 """Which columns become features, and telling the caller about the rest."""
 
-import os
-import sys
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 
@@ -14,7 +10,7 @@ from polars_cluster.encoding.columns import Column, is_label_pair, settings_by_c
 from polars_cluster.encoding.features import LevelFeature
 from polars_cluster.encoding.fitting import Fitted, Sample, fit_column
 from polars_cluster.encoding.options import EncodingOptions
-from polars_cluster.exceptions import ClusterValueError, ClusterWarning
+from polars_cluster.exceptions import ClusterValueError, warn
 from polars_cluster.runtime.arrays import Indices
 from polars_cluster.runtime.threads import map_items
 
@@ -92,15 +88,8 @@ def check_selection(
 
 
 def warn_of_left_out(columns: Sequence[Column], outcomes: Outcomes) -> None:
-    """At the caller's own line, however many of our and polars' frames lie between."""
-    if not (listing := _left_out(columns, outcomes)):
-        return
-    ours = tuple(f"{folder}{os.sep}" for folder in (Path(__file__).parents[1], *pl.__path__))
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(ours):
-        frame, level = frame.f_back, level + 1
-    message = f"left out of the clustering:{listing}\nName `columns` to choose yourself."
-    warnings.warn(message, ClusterWarning, stacklevel=level)
+    if listing := _left_out(columns, outcomes):
+        warn(f"left out of the clustering:{listing}\nName `columns` to choose yourself.")
 
 
 def _left_out(columns: Sequence[Column], outcomes: Outcomes) -> str:

@@ -1,6 +1,6 @@
 """K-means in each group of a stack: the short ones together, and the long ones one by one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -8,7 +8,9 @@ import numpy as np
 
 from polars_cluster.distances.centres import centres_at, cluster_means
 from polars_cluster.distances.content import count_distinct
+from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.stack import Stack
+from polars_cluster.distances.table import Table
 from polars_cluster.engines import hartigan
 from polars_cluster.engines.kmeans import fit_kmeans, require_kmeans_memory
 from polars_cluster.engines.rules import NearestCentre
@@ -16,6 +18,8 @@ from polars_cluster.engines.seeding import SeedingRule
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask, owners_of, starts_of
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.threads import map_groups
+
+MAX_ITER, TOL = 300, 1e-6
 
 # From a group and the clusters that it can hold to their starting means, if it has any. With more
 # means than that, its rows just go to the nearest.
@@ -102,3 +106,34 @@ def _finish_short(
     nearest = NearestCentre(centres_at(means, stack.table.levels), starts).assign(stack).labels
     unsettled = set(owners_of(starts)[labels[nearest != labels]].tolist())
     return {group: means[starts[group] : starts[group + 1]].copy() for group in sorted(unsettled)}
+
+
+def mix(fits: Sequence[Partitions], picks: Indices, stack: Stack) -> Partitions:
+    """Each group as the fit at its pick has it. Their labels are not read."""
+    chosen = [(fits[pick], group) for group, pick in enumerate(picks.tolist())]
+    means = [fit.rule.centres.means[slice(*fit.rule.starts[g : g + 2])] for fit, g in chosen]
+    centres = centres_at(np.concatenate(means), stack.table.levels)
+    rule = NearestCentre(centres, starts_of([len(each) for each in means]))
+    return Partitions(
+        rule,
+        rule.assign(stack).labels,
+        np.array([fit.iterations[group] for fit, group in chosen]),
+        np.array([fit.converged[group] for fit, group in chosen]),
+    )
+
+
+def kmeans_labels(
+    geometry: Geometry, points: Table, counts: Sequence[int], seed: int
+) -> Iterator[Codes]:
+    """A default fit for each count of clusters."""
+    for k in counts:
+        yield fit_groups(
+            Stack.of(points),
+            k,
+            None,
+            checked=False,
+            max_iter=MAX_ITER,
+            tol=TOL,
+            seed=seed,
+            progress=Progress(),
+        ).labels

@@ -6,13 +6,13 @@ import numpy as np
 
 from polars_cluster.distances.centres import cluster_means, means_of_rows, squared_distances_to_own
 from polars_cluster.distances.content import content_keys
+from polars_cluster.distances.sampling import sample_rows, thin
 from polars_cluster.distances.stack import Stack
 from polars_cluster.distances.table import Table
 from polars_cluster.distances.tiles import Tiles, tile_rows, viewpoint_of
 from polars_cluster.engines import hartigan
 from polars_cluster.engines.breathing import breathe, settle
 from polars_cluster.engines.lloyd import Partition, lloyd, lloyd_memory
-from polars_cluster.engines.sampling import sample_rows, thin
 from polars_cluster.engines.seeding import SeedingRule, greedy_seeds, maxmin_seeds, random_seeds
 from polars_cluster.runtime.arrays import Floats
 from polars_cluster.runtime.memory import require_memory

@@ -13,12 +13,12 @@ from polars_cluster.distances.centres import cluster_means, means_of_rows
 from polars_cluster.distances.content import content_keys, count_distinct, distinct_rows
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.pairs import all_pairs
+from polars_cluster.distances.sampling import sample_rows
 from polars_cluster.distances.table import Table
 from polars_cluster.distances.tiles import tile_rows, viewpoint_of
 from polars_cluster.engines.breathing import settle
 from polars_cluster.engines.lloyd import lloyd, lloyd_memory
 from polars_cluster.engines.rules import Locator, MeanLeaves, RowLeaves
-from polars_cluster.engines.sampling import sample_rows
 from polars_cluster.engines.seeding import draw
 from polars_cluster.runtime.arrays import Floats, Indices, sum_by
 from polars_cluster.runtime.memory import require_memory

@@ -11,6 +11,7 @@ from polars_cluster.encoding.columns import check_name, resolve_names
 from polars_cluster.encoding.families import belongs_to, family_of
 from polars_cluster.encoding.groups import Groups
 from polars_cluster.encoding.inputs import AnyTable, collected
+from polars_cluster.encoding.labels import as_labels, is_values
 from polars_cluster.encoding.levels import as_text
 from polars_cluster.encoding.options import Columns
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
@@ -93,21 +94,13 @@ def _side(argument: str, given: object, name: str) -> _Side:
         return _Side(argument, given._labelled.numbers(), encoded.frame, *keys)
     if isinstance(given, Result):
         raise ClusterTypeError(f"`{argument}` is a tree, which has no labels", "`cut` it first.")
-    if isinstance(given, pl.Series | list | tuple | range) or getattr(given, "ndim", None) == 1:
-        values: Any = given
-        values = values if isinstance(values, pl.Series | np.ndarray) else list(values)
-        side = _Side(argument, pl.Series(values=values, strict=False), pl.DataFrame())
-    elif name in (frame := collected(argument, given)):
-        side = _Side(argument, frame[name], frame)
-    else:
+    if is_values(given):
+        return _Side(argument, as_labels(argument, given), pl.DataFrame())
+    if name not in (frame := collected(argument, given)):
         raise ClusterValueError(
             f"`{argument}` has no column of labels called {name!r}", "pass its `name`."
         )
-    if side.labels.dtype.is_nested() or side.labels.dtype.is_object():
-        raise ClusterTypeError(
-            f"the labels in `{argument}` are {side.labels.dtype}, not single values"
-        )
-    return side
+    return _Side(argument, as_labels(argument, frame[name]), frame)
 
 
 def _keys(

@@ -20,14 +20,16 @@ from polars_cluster.engines.divisive import divide
 from polars_cluster.engines.merges import Merges
 from polars_cluster.methods.shared import check_metric, documented
 from polars_cluster.methods.trees import TreeOptions, TreeRequest, grow_tree
+from polars_cluster.results.candidates import K
 from polars_cluster.results.hierarchy import Hierarchy, HierarchyCut
 from polars_cluster.results.model import Model
 from polars_cluster.runtime.progress import Progress
+from polars_cluster.validity.choice import Criterion
 
 
 @overload
 def divisive(
-    frame: Frame, k: int, *, height: None = None, **options: Unpack[TreeOptions]
+    frame: Frame, k: K, *, height: None = None, **options: Unpack[TreeOptions]
 ) -> HierarchyCut[Frame]: ...
 @overload
 def divisive(
@@ -39,7 +41,7 @@ def divisive(
 ) -> Hierarchy[Frame]: ...
 @overload
 def divisive(
-    frame: ArrowStream, k: int, *, height: None = None, **options: Unpack[TreeOptions]
+    frame: ArrowStream, k: K, *, height: None = None, **options: Unpack[TreeOptions]
 ) -> HierarchyCut: ...
 @overload
 def divisive(
@@ -52,9 +54,10 @@ def divisive(
 @documented
 def divisive(
     frame: AnyTable,
-    k: int | None = None,
+    k: K | None = None,
     *,
     height: float | None = None,
+    criterion: Criterion = "silhouette",
     summarize: int | None = None,
     metric: MetricName = "euclidean",
     p: float | None = None,
@@ -76,7 +79,7 @@ def divisive(
     Parameters
     ----------
     k
-        Cut the tree into exactly this many clusters.
+        Cut the tree into exactly this many clusters, or into the best number in a range.
     height
         Instead of `k`: split until no cluster's diameter is above this.
     {shared}
@@ -100,7 +103,7 @@ def divisive(
     options = EncodingOptions(
         columns, id, kinds, scale, column_weights, row_weights, nulls, metric, p, group_by
     )
-    request = TreeRequest(k, height, summarize, previous, name, seed, progress)
+    request = TreeRequest(k, height, criterion, summarize, previous, name, seed, progress)
     return grow_tree(frame, _engine, {"method": "divisive"}, options, request)
 
 

@@ -28,8 +28,10 @@ from polars_cluster.engines.linkages import (
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.methods.shared import check_metric, documented
 from polars_cluster.methods.trees import TreeOptions, TreeRequest, grow_tree
+from polars_cluster.results.candidates import K
 from polars_cluster.results.hierarchy import Hierarchy, HierarchyCut
 from polars_cluster.results.model import Model
+from polars_cluster.validity.choice import Criterion
 
 
 class _Options(TreeOptions, total=False):
@@ -39,7 +41,7 @@ class _Options(TreeOptions, total=False):
 
 @overload
 def hierarchical(
-    frame: Frame, k: int, *, height: None = None, **options: Unpack[_Options]
+    frame: Frame, k: K, *, height: None = None, **options: Unpack[_Options]
 ) -> HierarchyCut[Frame]: ...
 @overload
 def hierarchical(
@@ -51,7 +53,7 @@ def hierarchical(
 ) -> Hierarchy[Frame]: ...
 @overload
 def hierarchical(
-    frame: ArrowStream, k: int, *, height: None = None, **options: Unpack[_Options]
+    frame: ArrowStream, k: K, *, height: None = None, **options: Unpack[_Options]
 ) -> HierarchyCut: ...
 @overload
 def hierarchical(
@@ -64,9 +66,10 @@ def hierarchical(
 @documented
 def hierarchical(
     frame: AnyTable,
-    k: int | None = None,
+    k: K | None = None,
     *,
     height: float | None = None,
+    criterion: Criterion = "silhouette",
     linkage: Linkage = "ward",
     beta: float | None = None,
     summarize: int | None = None,
@@ -90,7 +93,7 @@ def hierarchical(
     Parameters
     ----------
     k
-        Cut the tree into exactly this many clusters.
+        Cut the tree into exactly this many clusters, or into the best number in a range.
     height
         Instead of `k`: keep the merges before the first that is above this height.
     linkage
@@ -120,7 +123,7 @@ def hierarchical(
     >>> tree.cut(2).labels["cluster"].to_list()
     [0, 0, 0, 1, 1]
     """
-    request = TreeRequest(k, height, summarize, previous, name, seed, progress)
+    request = TreeRequest(k, height, criterion, summarize, previous, name, seed, progress)
     check_choice("`linkage`", linkage, get_args(Linkage))
     check_metric(metric)
     _check_linkage(linkage, metric, row_weights)

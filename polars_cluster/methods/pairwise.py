@@ -28,7 +28,7 @@ from polars_cluster.encoding.two_frames import encode_together
 from polars_cluster.engines.neighbours import neighbours
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.messages import counted
-from polars_cluster.methods.shared import check_metric, check_progress, documented
+from polars_cluster.methods.shared import check_metric, documented
 from polars_cluster.methods.signatures import gives_frame
 from polars_cluster.results.pairs import (
     Form,
@@ -230,7 +230,7 @@ def _require_neighbours(n: int, available: int) -> None:
 def _collect(
     frame: object, other: object, progress: bool | None
 ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
-    check_progress(progress)
+    Progress.checked(progress)
     return collected("frame", frame), None if other is None else collected("other", other)
 
 

@@ -21,11 +21,11 @@ from polars_cluster.encoding.options import (
     Scale,
     check_choice,
 )
-from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
-from polars_cluster.messages import describe
+from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.methods.previous import Succession
 from polars_cluster.results.model import Model
 from polars_cluster.results.result import FEATURES_SCHEMA, SUMMARY_SCHEMA, Job
+from polars_cluster.validity.division import Refit
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -34,6 +34,8 @@ _PARAMETERS = {
     "encoding, whose scales and levels come from all their rows.",
     "form": "'long' gives a row per pair, in the order of SciPy's `pdist`; 'matrix' gives a row\n"
     "per input row.",
+    "criterion": "What picks from a range of `k`: 'silhouette', 'calinski_harabasz',\n"
+    "'davies_bouldin', 'dunn', 'gap', 'elbow', 'aic' or 'bic'.",
     "summarize": "Reduce the rows to this many weighted centres, and build the tree on them.\n"
     "Every row still gets a label. The result is approximate, and `summary` says so.",
     "metric": "'euclidean', 'sqeuclidean', 'manhattan', 'chebyshev', 'minkowski', 'canberra',\n"
@@ -93,11 +95,6 @@ def documented(method: Method) -> Method:
     return method
 
 
-def check_progress(progress: object) -> None:
-    if not isinstance(progress, bool | None):
-        raise ClusterTypeError(f"`progress` is {describe(progress)}, not True, False or None")
-
-
 def check_metric(metric: object) -> None:
     if metric in get_args(SimilarityName) and metric not in get_args(MetricName):
         raise ClusterValueError(
@@ -111,8 +108,9 @@ def start_job(
     table: object,
     options: EncodingOptions,
     name: str,
-    progress: bool | None,
     previous: Model | None,
+    refit: Refit,
+    seed: int,
     *,
     beside_ids: Collection[str] = (),
     beside_groups: Collection[str] = (),
@@ -122,7 +120,6 @@ def start_job(
     The method names its further outputs that stand beside the `id` and `group_by` columns.
     """
     check_name(name)
-    check_progress(progress)
     succession = None if previous is None else Succession(previous)
     name = previous._name if previous and name is CLUSTER else name
     frame = collected("frame", table)
@@ -144,4 +141,4 @@ def start_job(
     for feature in encoded.features:
         if feature.name in (name, f"{name}_size"):
             raise name_clash(feature.name)
-    return Job(encoded, name, isinstance(table, pl.LazyFrame), previous)
+    return Job(encoded, name, isinstance(table, pl.LazyFrame), previous, refit, seed)

@@ -27,10 +27,12 @@ from polars_cluster.engines.linkages import (
 )
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.methods.shared import documented
+from polars_cluster.results.candidates import K
 from polars_cluster.results.tree import check_cut
 from polars_cluster.results.variables import VariableClusters, Variables
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.validity.associations import Association, associations
+from polars_cluster.validity.choice import Criterion
 
 # At an association of 0.7, one column accounts for about half of another's variance.
 _DEFAULT_HEIGHT = 0.3
@@ -39,9 +41,10 @@ _DEFAULT_HEIGHT = 0.3
 @documented
 def variables(
     frame: AnyTable,
-    k: int | None = None,
+    k: K | None = None,
     *,
     height: float | None = None,
+    criterion: Criterion = "silhouette",
     linkage: GeneralLinkage = "average",
     association: Association = "pearson",
     columns: Columns | None = None,
@@ -57,7 +60,7 @@ def variables(
     Parameters
     ----------
     k
-        Cut the tree into exactly this many groups.
+        Cut the tree into exactly this many groups, or into the best number in a range.
     height
         Instead of `k`: join groups up to this distance, which is 1 less their association.
         With neither, 0.3.
@@ -88,7 +91,7 @@ def variables(
     >>> df.cluster.variables().representatives
     ['cm', 'g']
     """
-    check_cut(k, height)
+    check_cut(k, height, criterion)
     check_name(name)
     if name in ("column", "representative", "association"):
         raise ClusterValueError(f"`name` is {name!r}, which is another column of `labels`")
@@ -111,4 +114,6 @@ def variables(
     merges = agglomerate(linkage, DEFAULT_BETA, geometry, places, Progress())
     tree = Dendrogram.from_merges(merges, DistinctRows(order, np.argsort(order)))
     height = _DEFAULT_HEIGHT if k is None and height is None else height
-    return VariableClusters(Variables(read.names, read.nulls, matrix), tree, name, k, height)
+    return VariableClusters(
+        Variables(read.names, read.nulls, matrix), tree, name, k, height, criterion
+    )

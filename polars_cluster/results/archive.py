@@ -1,23 +1,18 @@
 """The container of a model file: a ZIP archive of one JSON document and three Arrow tables."""
 
-import io
 import json
 import math
-import os
-import secrets
-import shutil
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_cluster.exceptions import ClusterError, ClusterTypeError, ClusterValueError
-from polars_cluster.messages import describe
+from polars_cluster.exceptions import ClusterError, ClusterValueError
+from polars_cluster.results.files import as_path, replacing
 
 FORMAT, VERSION = "polars_cluster model", 1
 _DOCUMENT = "model.json"
@@ -43,7 +38,7 @@ class Writer:
     def save(self, path: object, document: dict[str, Any], groups: pl.DataFrame) -> None:
         pools = {n: pl.DataFrame({"value": np.concatenate(p)}) for n, p in self._pools.items()}
         text = json.dumps({"format": FORMAT, "version": VERSION} | document, allow_nan=False)
-        with _replacing(_as_path(path)) as file, zipfile.ZipFile(file, "w") as archive:
+        with replacing(as_path(path)) as file, zipfile.ZipFile(file, "w") as archive:
             # A bare ZipInfo has a fixed date, so equal models give equal files.
             archive.writestr(zipfile.ZipInfo(_DOCUMENT), text)
             for name, frame in (pools | {"groups": groups}).items():
@@ -85,7 +80,7 @@ def require(condition: object, fault: str) -> None:
 @contextmanager
 def opened(path: object) -> Iterator[Reader]:
     """Whatever goes wrong while its content is in use is put down to the file."""
-    name = repr(str(path := _as_path(path)))
+    name = repr(str(path := as_path(path)))
     foreign = ClusterValueError(
         f"{name} is not a polars_cluster model file", "write one with `result.model.save(path)`."
     )
@@ -112,29 +107,3 @@ def opened(path: object) -> Iterator[Reader]:
                 f"the model file {name} is truncated or damaged ({type(error).__name__}: {error})",
                 "copy it again from where it was saved, or save the model again.",
             ) from error
-
-
-def _as_path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise ClusterTypeError(f"`path` is {describe(path)}, but it must be the path of a file")
-    return Path(path).expanduser()
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[io.BufferedWriter]:
-    """A new file that takes the path's place only once all of it is on disk."""
-    target = path.resolve()
-    draft = target.parent / f".{secrets.token_hex(8)}.partial"
-    try:
-        with draft.open("xb") as file:
-            if target.is_file():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
-    finally:
-        if draft.exists():
-            draft.unlink()

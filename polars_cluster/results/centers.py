@@ -10,6 +10,8 @@ from polars_cluster.encoding.levels import read_levels
 from polars_cluster.encoding.numbers import read_numbers, ticks_per_unit
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, sum_by
 
+_FEW_CELLS = 2**14
+
 
 @dataclass(frozen=True)
 class Members:
@@ -26,12 +28,12 @@ def typical_values(feature: Feature, series: pl.Series, members: Members) -> pl.
         means = np.stack([_means(values, members) for values in feature.read(series)], axis=1)
         if feature.kind == "embedding":
             return pl.Series(means, nan_to_null=True)
-        return _in_own_units(means[:, 0], feature.origin, series.dtype)
+        return in_own_units(means[:, 0], feature.origin, series.dtype)
     if feature.kind == "tags":
         return _common_tags(feature, series, members)
     if feature.cutoff is not None:
         means = _means(read_numbers(series, feature.origin), members)
-        return _in_own_units(means, feature.origin, series.dtype)
+        return in_own_units(means, feature.origin, series.dtype)
     return _most_frequent(series, members)
 
 
@@ -48,7 +50,7 @@ def _means(values: Floats, members: Members) -> Floats:
     return means
 
 
-def _in_own_units(means: Floats, origin: int, dtype: pl.DataType) -> pl.Series:
+def in_own_units(means: Floats, origin: int, dtype: pl.DataType) -> pl.Series:
     if not dtype.is_temporal():
         return pl.Series(means + float(origin), nan_to_null=True)
     per_unit = ticks_per_unit(dtype)
@@ -58,12 +60,17 @@ def _in_own_units(means: Floats, origin: int, dtype: pl.DataType) -> pl.Series:
     return ticks.clip(-(2**63), 2**63 - 1).cast(pl.Int64).cast(dtype)
 
 
-def _tally(codes: Codes, count: int, members: Members) -> tuple[Indices, Indices, Floats]:
-    """Each cluster and code from 0 to `count` that occur together, and their weight."""
+def tally(
+    codes: Codes, count: int, members: Members, *, keep_empty: bool = False
+) -> tuple[Indices, Indices, Floats]:
+    """Each cluster and code from 0 to `count` that occur together, and their weight.
+
+    With `keep_empty`, also those that do not, unless they are very many.
+    """
     pairs, weights = members.labels * count + codes, members.weights
-    if members.k * count <= len(pairs):
-        totals = sum_by(pairs, weights)
-        found = np.flatnonzero(totals)
+    if members.k * count <= max(len(pairs), _FEW_CELLS):
+        totals = sum_by(pairs, weights, members.k * count)
+        found = np.arange(len(totals)) if keep_empty else np.flatnonzero(totals)
         totals = totals[found]
     else:
         found, places = np.unique(pairs, return_inverse=True)
@@ -78,7 +85,7 @@ def _most_frequent(series: pl.Series, members: Members) -> pl.Series:
     ranks = np.full(count, count - 1, np.int32)
     ranks[sorted(range(count - 1), key=coded.texts.__getitem__)] = np.arange(count - 1)
     codes = ranks[coded.codes]
-    clusters, levels, totals = _tally(codes, count, members)
+    clusters, levels, totals = tally(codes, count, members)
     order = np.lexsort((-totals, clusters))
     winners = levels[order[np.searchsorted(clusters, np.arange(members.k))]]
     holders = np.empty(count, np.int64)
@@ -90,7 +97,7 @@ def _most_frequent(series: pl.Series, members: Members) -> pl.Series:
 def _common_tags(feature: LevelFeature, series: pl.Series, members: Members) -> pl.Series:
     coded = feature.read(series)
     holders = Members(members.labels[coded.tag_rows], members.weights[coded.tag_rows], members.k)
-    clusters, tags, totals = _tally(coded.tags, len(coded.texts) + 1, holders)
+    clusters, tags, totals = tally(coded.tags, len(coded.texts) + 1, holders)
     common = 2 * totals >= sum_by(members.labels, members.weights)[clusters]
     lists: list[list[str]] = [[] for _ in range(members.k)]
     for cluster, tag in zip(clusters[common], tags[common], strict=True):

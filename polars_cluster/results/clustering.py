@@ -1,62 +1,42 @@
 """The result of every method that labels rows."""
 
-from collections.abc import Mapping
-from typing import Any, Generic, cast
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Generic, cast
 
 import numpy as np
 import polars as pl
 
-from polars_cluster.distances.centres import (
-    Centres,
-    centres_at,
-    cluster_means,
-    squared_distances_to_own,
-)
-from polars_cluster.encoding.fitted import Placed
 from polars_cluster.encoding.inputs import Frame
-from polars_cluster.engines.rules import NearestCentre, Rule
+from polars_cluster.encoding.labels import Labels, read_labels
+from polars_cluster.encoding.options import check_number, check_whole
 from polars_cluster.exceptions import ClusterValueError
-from polars_cluster.messages import counted
-from polars_cluster.results.centers import Members, typical_values
-from polars_cluster.results.clusters import Clusters, Labelled
+from polars_cluster.results import report
+from polars_cluster.results.candidates import candidates_frame
 from polars_cluster.results.drift import tally_of
 from polars_cluster.results.model import Model
-from polars_cluster.results.numbering import count_members, follow, number_by_size
-from polars_cluster.results.result import Job, Result
+from polars_cluster.results.partitioned import Partitioned
+from polars_cluster.results.per_row import Standings, leading_columns, silhouette_columns
+from polars_cluster.results.plotting import ClusteringPlots
+from polars_cluster.results.profile import PROFILE_SCHEMA, Profiled
 from polars_cluster.results.scorer import Scorer
-from polars_cluster.runtime.arrays import Codes, Floats, Indices, spans_of
+from polars_cluster.results.scores import Costly, check_include, check_sample, scores_frame
+from polars_cluster.runtime.arrays import Floats, ratio
 from polars_cluster.runtime.caching import cached_property
-from polars_cluster.runtime.threads import map_items
-from polars_cluster.validity.sums_of_squares import between_squares
+from polars_cluster.runtime.progress import Progress
+from polars_cluster.validity.stability import recoveries
+from polars_cluster.validity.survey import SAMPLE, Survey
+
+# Below this agreement, a refit has no cluster that is more like than unlike (Hennig, 2007).
+_DISSOLVED = 0.5
 
 
-class Clustering(Result, Generic[Frame]):
+class Clustering(Partitioned, Generic[Frame]):
     """Rows divided into clusters, which are numbered from 0 by falling size.
 
     Under `previous` they keep that model's numbers. The costlier members are computed on first use.
     """
-
-    _fitted_labels: Codes
-    _starts: Indices
-    _rule: Rule
-    _kept_numbers: Indices | None = None
-
-    def __init__(
-        self,
-        job: Job,
-        labels: Codes,
-        starts: Indices,
-        rule: Rule,
-        kept_numbers: Indices | None = None,
-    ) -> None:
-        """`labels` are the engine's, for the fitted rows, and each group's begin at its start.
-
-        A kept number of -1 is still open.
-        """
-        vars(self).update(_job=job, _fitted_labels=labels, _starts=starts, _rule=rule)
-        vars(self).update(_kept_numbers=kept_numbers)
-        if isinstance(rule, NearestCentre):
-            vars(self).update(_centres=rule.centres)
 
     @property
     def labels(self) -> Frame:
@@ -93,124 +73,239 @@ class Clustering(Result, Generic[Frame]):
         """Per input row: the group and `id` columns, and its distance to each centre."""
         return self._with_ids(self._labelled.distance_columns(self._job.name))
 
+    def profile(self, columns: Profiled | None = None) -> pl.DataFrame:
+        """Per cluster and column, its figures beside the overall ones, most telling first.
+
+        Parameters
+        ----------
+        columns
+            Names or selectors of any of the input's columns, clustered on or not; or a Series or
+            frame with a row for each input row. By default the features.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"spend": [5, 6, 7, 80, 90], "churn": [1, 1, 0, 0, 0]})
+        >>> df.cluster.kmeans(2, columns="spend").profile("churn")["mean"].round(2).to_list()
+        [0.67, 0.0]
+        """
+        return self._published(self._profiled(columns).select("group", "cluster", *PROFILE_SCHEMA))
+
+    def describe(self, columns: Profiled | None = None) -> pl.DataFrame:
+        """Per cluster: its size, its `share` of the rows, and a plain `description`.
+
+        Parameters
+        ----------
+        columns
+            Those to describe it by, as in `profile`.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"spend": [5, 6, 7, 80, 90], "plan": ["free"] * 3 + ["annual"] * 2})
+        >>> df.cluster.kmeans(2).describe()["description"][1]
+        '40% of rows: always annual plan, high spend (median 85 against 7)'
+        """
+        return self._published(self._described(self._profiled(columns)))
+
+    def explain(self) -> pl.DataFrame:
+        """Per input row: its `runner_up` cluster, the `margin` by which that centre is farther,
+        its `outlier_score`, and a struct of each column's `shares` of the squared distance.
+
+        Under a metric without means, the distances are to medoids.
+
+        Examples
+        --------
+        >>> result = pl.DataFrame({"x": [1, 3, 20]}).cluster.kmeans(2, scale=None)
+        >>> result.explain().select("runner_up", "margin").rows()
+        [(1, 18.0), (1, 16.0), (0, 18.0)]
+        """
+        standings = self._standings
+        columns = {
+            "runner_up": standings.runners_up(),
+            "margin": standings.margins(),
+            "outlier_score": standings.outlier_scores(),
+        }
+        if self._encoded.features:
+            columns["shares"] = standings.shares().to_struct()
+        return self._with_ids(self._standing_labels(), columns)
+
+    def outliers(self, threshold: float = 3.5) -> pl.DataFrame:
+        """The rows that lie unusually far out in their cluster, the farthest first.
+
+        Each has its input `row` or its `id`, and the `column` that adds most to its distance.
+
+        Parameters
+        ----------
+        threshold
+            The `outlier_score` to exceed: by how many robust standard deviations a row's distance
+            is above the median in its cluster.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"x": [1, 2, 3, 2, 1, 3, 30], "y": [1, 1, 2, 2, 3, 3, 2]})
+        >>> df.cluster.kmeans(1).outliers().select("row", "column").rows()
+        [(6, 'x')]
+        """
+        threshold, scores = check_number("`threshold`", threshold), self._standings.outlier_scores()
+        rows = (scores > threshold).arg_true()
+        rows = rows.gather(np.argsort(-scores.gather(rows).to_numpy(), kind="stable"))
+        columns = {"outlier_score": scores.gather(rows)}
+        if self._encoded.features:
+            columns |= leading_columns(self._standings.shares(rows))
+        labels = {name: each.gather(rows) for name, each in self._standing_labels().items()}
+        return self._with_ids(
+            {} if self._encoded.ids else {"row": rows}, labels, columns, rows=rows
+        )
+
+    def scores(
+        self,
+        *,
+        truth: Labels | None = None,
+        include: Costly = (),
+        sample: int | None = SAMPLE,
+        progress: bool | None = None,
+    ) -> pl.DataFrame:
+        """One row of indices, or one per group. `reason` says why any is null.
+
+        Parameters
+        ----------
+        truth
+            Known classes to score against: a column of the input, or one value per row.
+        include
+            Costly indices to add: 'dunn', 'gap' and, for a tree, 'cophenetic_correlation'.
+        sample
+            With more distinct rows than this, the silhouette is estimated, and `silhouette_error`
+            is its standard error. None makes it exact, in quadratic time.
+        progress
+            Whether to show a progress bar; by default, once it has taken two seconds.
+
+        Examples
+        --------
+        >>> result = pl.DataFrame({"x": [1, 2, 8, 9]}).cluster.kmeans(2)
+        >>> result.scores(truth=list("aabb")).select("calinski_harabasz", "rand").row(0)[1]
+        1.0
+        """
+        encoded, own = self._encoded, self._own_indices()
+        names = check_include(include, is_tree=bool(own))
+        classes = None if truth is None else read_labels("truth", truth, encoded.frame)
+        if classes is not None and encoded.fitted_rows is not None:
+            classes = classes.gather(encoded.fitted_rows)
+        labelled = self._labelled_counts()
+        with Progress.checked(progress) as bar:
+            survey = self._surveyed(sample, bar)
+            found = scores_frame(
+                survey, labelled, 0 * labelled, classes, names, self._job.refit, own
+            )
+        return self._published(found)
+
+    def silhouettes(
+        self, *, sample: int | None = SAMPLE, progress: bool | None = None
+    ) -> pl.DataFrame:
+        """Per input row: its `silhouette`, from -1 to 1, and the `neighbor` cluster that it is
+        compared with. It is 0 for a row that is alone in its cluster.
+
+        Parameters
+        ----------
+        sample
+            With more distinct rows than this, each row is measured against about so many, and
+            `silhouette_error` is its standard error. None makes it exact, in quadratic time.
+        progress
+            As in `scores`.
+
+        Examples
+        --------
+        >>> result = pl.DataFrame({"x": [1, 3, 11]}).cluster.kmeans(2, scale=None)
+        >>> result.silhouettes()["silhouette"].to_list()
+        [0.8, 0.75, 0.0]
+        """
+        with Progress.checked(progress) as bar:
+            columns = silhouette_columns(self, self._surveyed(sample, bar))
+        return self._with_ids({self._job.name: self._labelled.numbers()}, columns)
+
+    def stability(
+        self, resamples: int = 20, *, seed: int = 0, progress: bool | None = None
+    ) -> pl.DataFrame:
+        """Per cluster, how well refits on bootstrap samples of the rows find it again.
+
+        `jaccard` is the mean agreement with the most like cluster of each refit: above 0.75 it is
+        stable, and under 0.6 not to be trusted. `dissolved` is the share of refits under 0.5.
+
+        Parameters
+        ----------
+        resamples
+            How many refits.
+        seed
+            Fixes the samples.
+        progress
+            As in `scores`.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"x": [*range(20), *range(100, 120)]})
+        >>> df.cluster.kmeans(2).stability()["jaccard"].to_list()
+        [1.0, 1.0]
+        """
+        resamples = check_whole("`resamples`", resamples, least=1)
+        seed = check_whole("`seed`", seed, least=0)
+        with Progress.checked(progress) as bar:
+            found = recoveries(self._division, self._job.refit, resamples, seed, bar)
+        found = found[:, self._listed]
+        seen = (~np.isnan(found)).sum(axis=0)
+        figures = {"jaccard": np.nansum(found, axis=0), "dissolved": (found < _DISSOLVED).sum(0)}
+        return self._published(
+            self._per_cluster()
+            .drop("share")
+            .hstack([pl.Series(n, ratio(v, seen), nan_to_null=True) for n, v in figures.items()])
+        )
+
+    @property
+    def candidates(self) -> pl.DataFrame:
+        """Per `k` that was tried: its objective and indices, and whether it was `picked`."""
+        return self._published(candidates_frame(self._candidates))
+
+    @property
+    def plot(self) -> ClusteringPlots:
+        """Altair charts: `scatter`, `profile`, `silhouette` and `candidates`."""
+        return ClusteringPlots(self)
+
+    def report(
+        self, path: str | os.PathLike[str], *, columns: Profiled | None = None, group: object = ...
+    ) -> None:
+        """Write one self-contained HTML page: sizes, descriptions, profiles, plots and treatments.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        columns
+            Further columns to profile, as in `profile`. Of the others that were not clustered on,
+            the page shows only the names.
+        group
+            Under `group_by`: the key of one group, or a tuple of keys. By default each in turn.
+        """
+        report.write(self, self.plot, path, columns, group)
+
     def __repr__(self) -> str:
-        listed, facts = self._listed, self._job.facts
-        sizes = [f"{size:,}" for size in self._sizes[listed[:13]]]
-        lines = [
-            self._headline(counted(len(listed), "cluster")),
-            f"  sizes: {', '.join(sizes[:12])}{', ...' if sizes[12:] else ''}",
-        ]
-        if not np.all(facts.get("converged", True)):
-            lines.append(f"  not converged after {np.max(facts['iterations'])} iterations")
-        return "\n".join(lines)
+        sizes = [f"{size:,}" for size in self._sizes[self._listed[:13]]]
+        listing = f"sizes: {', '.join(sizes[:12])}{', ...' if sizes[12:] else ''}"
+        return "\n  ".join([self._title(), listing, *self._remarks()])
+
+    def _repr_html_(self) -> str:
+        return report.overview(self)
 
     def _like_input(self, frame: pl.DataFrame) -> Frame:
         return cast(Frame, frame.lazy() if self._job.lazy else frame)
 
-    @cached_property
-    def _assigned(self) -> list[Codes]:
-        """The engine's labels for each placed table."""
-        encoded = self._encoded
-        rest = (
-            self._rule.assign(each, encoded.encoding.geometry).labels for each in encoded.points[1:]
-        )
-        return [self._fitted_labels, *rest]
+    def _own_indices(self) -> Mapping[str, Callable[[], Floats]]:
+        """Those of `scores` that only this kind of result has."""
+        return {}
+
+    def _surveyed(self, sample: object, progress: Progress) -> Survey:
+        return replace(self._survey, sample=check_sample(sample), progress=progress)
 
     @cached_property
-    def _sizes(self) -> Indices:
-        return count_members(self._assigned, int(self._starts[-1]))
+    def _standings(self) -> Standings:
+        return Standings(self)
 
-    @cached_property
-    def _numbers(self) -> Indices:
-        encoded, previous, kept = self._encoded, self._job.previous, self._kept_numbers
-        if kept is not None and kept.min() >= 0:
-            return kept
-        numbers = number_by_size(encoded.table, self._fitted_labels, self._sizes, self._starts)
-        if previous:
-            earlier = previous._scorer.numbers(encoded.frame).fill_null(-1).to_numpy()
-            earlier = earlier if encoded.fitted_rows is None else earlier[encoded.fitted_rows]
-            room = previous.k if encoded.grouped else 0
-            numbers = follow(earlier, self._fitted_labels, numbers, self._starts, room)
-        return numbers if kept is None else np.where(kept < 0, numbers, kept)
-
-    @cached_property
-    def _centres(self) -> Centres | None:
-        """The means, unless the engine has centres of its own."""
-        geometry = self._encoded.geometry
-        if not geometry.has_points:
-            return None
-        points = self._encoded.points[0].table
-        means = cluster_means(points, self._fitted_labels, int(self._starts[-1]))[0]
-        return centres_at(geometry.as_centres(means), points.levels)
-
-    @cached_property
-    def _clusters(self) -> Clusters:
-        return Clusters(self._starts, self._numbers, self._centres)
-
-    @cached_property
-    def _listed(self) -> Indices:
-        """The labels that have fitted rows, in order. A refit keeps centres that have none."""
-        listed, placed = self._clusters.listed, self._encoded.placed
-        sizes = count_members([self._fitted_labels], len(listed)) if placed[1:] else self._sizes
-        held: Indices = listed[sizes[listed] > 0]
-        return held
-
-    @cached_property
-    def _labelled(self) -> Labelled:
-        encoded = self._encoded
-        placed = [
-            Placed(p, rows) for p, (_, rows) in zip(encoded.points, encoded.placed, strict=True)
-        ]
-        height = encoded.frame.height
-        return Labelled(self._clusters, encoded.geometry, height, placed, self._assigned)
-
-    @cached_property
-    def _label_columns(self) -> dict[str, pl.Series]:
-        return self._labelled.columns(self._job.name)
-
-    @cached_property
-    def _centers(self) -> pl.DataFrame:
-        encoded, rows, clusters = self._encoded, self._encoded.fitted_rows, self._clusters
-        listed, places = self._listed, np.empty(len(clusters.numbers), np.int64)
-        places[listed] = np.arange(len(listed))
-        members = Members(places[self._fitted_labels], encoded.table.row_weights(), len(listed))
-        sources = [(t.feature, t.column.series) for t in encoded.treatments if t.feature]
-        typical = map_items(
-            lambda source: typical_values(
-                source[0], source[1] if rows is None else source[1].gather(rows), members
-            ),
-            sources,
-            5 * len(encoded.table),
-        )
-        columns = {
-            self._job.name: pl.Series(clusters.numbers[listed], dtype=pl.Int32),
-            f"{self._job.name}_size": pl.Series(self._sizes[listed]),
-            **{f.name: column for f, column in zip(encoded.features, typical, strict=True)},
-        }
-        return encoded.groups.keys.beside(clusters.groups[listed], columns)
-
-    def _measures(self) -> Mapping[str, Any]:
-        counts = np.bincount(self._clusters.groups[self._listed])
-        points = self._encoded.points[0]
-        if self._centres is None:
-            return {"k": counts}
-        table = points.table
-        squares = squared_distances_to_own(table, self._centres, self._fitted_labels)
-        squares *= table.row_weights()
-        sums = [float(squares[span].sum()) for span in spans_of(points.starts)]
-        return {"k": counts, "objective": [each * table.unit * table.unit for each in sums]}
-
-    @cached_property
-    def _shares(self) -> dict[str, Floats]:
-        encoded = self._encoded
-        table = encoded.encoding.filled(encoded.stack)
-        squares = between_squares(table, self._fitted_labels, self._starts)
-        totals = squares.sum(axis=1)
-        totals[totals == 0] = np.nan
-        shares = {feature.name: totals * 0 for feature in encoded.features}
-        for (owner, _), part in zip(encoded.layout.axis_keys(), squares.T, strict=True):
-            shares[owner] += part / totals
-        return shares
-
-    def _importance(self) -> Mapping[str, Floats]:
-        return self._shares if self._encoded.features else {}
+    def _standing_labels(self) -> dict[str, pl.Series]:
+        name = self._job.name
+        return {name: self._labelled.numbers(), f"{name}_distance": self._standings.distances()}

@@ -63,7 +63,7 @@ class Labelled:
     squares: Floats | None = None  # of all their distances, if known; they get used up
 
     def numbers(self) -> pl.Series:
-        return self._per_row([look_up(labels, self.clusters.numbers) for labels in self.labels])
+        return self.per_row([look_up(labels, self.clusters.numbers) for labels in self.labels])
 
     def own_distances(self) -> pl.Series:
         if (centres := self.clusters.centres) is None:
@@ -107,9 +107,9 @@ class Labelled:
 
     def _distances(self, squares: Sequence[Floats], gaps: bool = False) -> pl.Series:
         parts = [self.geometry.in_true_units(self.geometry.from_squares(each)) for each in squares]
-        return self._per_row(parts).fill_nan(None) if gaps else self._per_row(parts)
+        return self.per_row(parts).fill_nan(None) if gaps else self.per_row(parts)
 
-    def _per_row(self, parts: Sequence[NDArray[Any]]) -> pl.Series:
+    def per_row(self, parts: Sequence[NDArray[Any]]) -> pl.Series:
         """The values of each placed table, at their rows of the frame; null elsewhere."""
         if self.placed[0].rows is None:
             return pl.Series(parts[0])

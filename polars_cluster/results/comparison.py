@@ -7,6 +7,8 @@ import polars as pl
 
 from polars_cluster.encoding.groups import Groups, check_apart
 from polars_cluster.encoding.levels import as_text
+from polars_cluster.results.plotting import ComparisonPlots
+from polars_cluster.results.scores import joined_reasons
 from polars_cluster.runtime.arrays import Floats, Indices, Mask, sum_by
 from polars_cluster.validity.agreement import Crossing, agreement
 
@@ -30,6 +32,11 @@ class Comparison:
 
     scores: pl.DataFrame
     migration: pl.DataFrame
+
+    @property
+    def plot(self) -> ComparisonPlots:
+        """Altair charts: `migration`."""
+        return ComparisonPlots(self.migration)
 
     def __repr__(self) -> str:
         return f"Comparison\nscores: {self.scores}\nmigration: {self.migration}"
@@ -78,6 +85,8 @@ def comparison_of(
     scores = {key: pl.Series(values.astype(np.int64)) for key, values in tallies.items()} | {
         key: pl.Series(values, nan_to_null=True) for key, values in indices.items()
     }
+    lacking = {"no row has a label on both sides": tallies["rows"] == 0}
+    scores["reason"] = joined_reasons(lacking, len(groups))
     migration = pl.DataFrame(cells.to_dict() | figures)
     return Comparison(groups.beside(np.arange(len(groups)), scores), migration)
 

@@ -11,14 +11,18 @@ from polars_cluster.encoding.groups import Arranged
 from polars_cluster.encoding.inputs import Frame
 from polars_cluster.engines.rules import NearestLeaf, Rule
 from polars_cluster.exceptions import TooFewRowsError
+from polars_cluster.results.candidates import K, warn_of
 from polars_cluster.results.clustering import Clustering
 from polars_cluster.results.group_tree import GroupTree
 from polars_cluster.results.pairs import Form, Keys, check_pairs, pair_frame
+from polars_cluster.results.plotting import CutPlots, TreePlots
 from polars_cluster.results.result import Job, Result
-from polars_cluster.results.tree import count_of_cut, dendrogram_columns, linkage_matrix
+from polars_cluster.results.tree import check_cut, count_of_cut, dendrogram_columns, linkage_matrix
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, owners_of, spans_of, starts_of
 from polars_cluster.runtime.caching import cached_property
+from polars_cluster.runtime.progress import Progress
 from polars_cluster.validity import trees
+from polars_cluster.validity.choice import Choice, Criterion, choose
 
 # The columns of the members' frames.
 TREE_COLUMNS = (
@@ -70,8 +74,7 @@ class Hierarchy(Result, Generic[Frame]):
 
         A float or, under `group_by`, a frame with one per group.
         """
-        values = [trees.structure_coefficient(t.tree.children, t.tree.heights) for t in self._trees]
-        return self._per_group("coefficient", values)
+        return self._per_group("coefficient", self._coefficients())
 
     def cophenetic(self, *, form: Form = "long", group: object = ...) -> pl.DataFrame:
         """The height at which each two leaves join, laid out as by `df.cluster.distances`.
@@ -94,12 +97,7 @@ class Hierarchy(Result, Generic[Frame]):
 
         A float or, under `group_by`, a frame. It takes quadratic time and linear memory.
         """
-        geometry_of = self._encoded.encoding.geometry
-        values = [
-            trees.cophenetic_correlation(geometry_of(g).on_points().space(t.leaves), t.drawing())
-            for g, t in enumerate(self._trees)
-        ]
-        return self._per_group("cophenetic_correlation", values)
+        return self._per_group("cophenetic_correlation", self._cophenetic_correlations())
 
     def to_scipy(self, group: object = ...) -> Floats:
         """The linkage matrix that `scipy.cluster.hierarchy` takes. Its sizes count leaves.
@@ -111,27 +109,51 @@ class Hierarchy(Result, Generic[Frame]):
         """
         return linkage_matrix(self._trees[self._encoded.encoding.keys.place_of(group)].tree)
 
-    def cut(self, k: int | None = None, *, height: float | None = None) -> "HierarchyCut[Frame]":
+    def cut(
+        self,
+        k: K | None = None,
+        *,
+        height: float | None = None,
+        criterion: Criterion = "silhouette",
+        progress: bool | None = None,
+    ) -> "HierarchyCut[Frame]":
         """Cut the tree into clusters.
 
         Parameters
         ----------
         k
             The exact number of clusters, up to the number of distinct rows. Under `group_by`, a
-            group with fewer has as many as it can.
+            group with fewer has as many as it can. Given a range, the best cut is returned.
         height
             Instead of `k`: keep the merges before the first that is above this height.
+        criterion
+            What picks from a range of `k`, as in `kmeans`.
+        progress
+            Whether to show a progress bar for a range; by default, once it has taken two seconds.
         """
-        wanted, first = [count_of_cut(t.tree, k, height) for t in self._trees], self._trees[0].tree
+        wanted, first, job = check_cut(k, height, criterion), self._trees[0].tree, self._job
+        counts = [count_of_cut(each.tree, wanted, height) for each in self._trees]
         if not self._encoded.grouped:
-            if wanted[0] > first.rows and not self._job.facts["exact"][0]:
+            if counts[0] > first.rows and not job.facts["exact"][0]:
                 raise TooFewRowsError(
-                    f"`k` is {wanted[0]:,}, but the summary has only {first.rows:,} centres",
+                    f"`k` is {counts[0]:,}, but the summary has only {first.rows:,} centres",
                     "lower `k`, or raise `summarize`.",
                 )
-            self._encoded.require_distinct_rows(wanted[0], first.distinct)
-        counts = [min(count, t.tree.distinct) for count, t in zip(wanted, self._trees, strict=True)]
-        return HierarchyCut(self, counts)
+            self._encoded.require_distinct_rows(counts[0], first.distinct)
+        distinct = np.array([each.tree.distinct for each in self._trees])
+        with Progress.checked(progress) as bar:
+            if wanted is None or not wanted.is_range:
+                return HierarchyCut(self, np.minimum(counts, distinct))
+            tried = wanted.reaching(most := int(distinct.max()))
+            cuts = (HierarchyCut(self, np.minimum(count, distinct))._division for count in tried)
+            choice = choose(tried, cuts, criterion, job.refit, job.seed, bar, most=most)
+        warn_of(choice)
+        return HierarchyCut(self, choice.picked_counts, choice)
+
+    @property
+    def plot(self) -> TreePlots:
+        """Altair charts: `dendrogram`."""
+        return TreePlots(self._encoded, self._trees)
 
     def __repr__(self) -> str:
         heights = [] if self._encoded.grouped else self._trees[0].tree.heights[:-7:-1].tolist()
@@ -149,10 +171,19 @@ class Hierarchy(Result, Generic[Frame]):
         }
         return self._encoded.groups.keys.beside(owners, columns)
 
-    def _per_group(self, name: str, values: list[float]) -> float | pl.DataFrame:
+    def _per_group(self, name: str, values: Floats) -> float | pl.DataFrame:
         if self._encoded.grouped:
-            return self._stacked([{name: np.array([value])} for value in values])
-        return values[0]
+            return self._stacked([{name: value} for value in values[:, None]])
+        return float(values[0])
+
+    def _coefficients(self) -> Floats:
+        grown = (each.tree for each in self._trees)
+        return np.array([trees.structure_coefficient(t.children, t.heights) for t in grown])
+
+    def _cophenetic_correlations(self) -> Floats:
+        geometry_of, grown = self._encoded.encoding.geometry, enumerate(self._trees)
+        spaces = ((geometry_of(g).on_points().space(t.leaves), t.drawing()) for g, t in grown)
+        return np.array([trees.cophenetic_correlation(*each) for each in spaces])
 
     @cached_property
     def _drawn_leaves(self) -> pl.DataFrame:
@@ -174,10 +205,24 @@ class Hierarchy(Result, Generic[Frame]):
 class HierarchyCut(Clustering[Frame], Hierarchy[Frame]):
     """A `Clustering` cut from a tree. It has the tree's members too, so it can be cut again."""
 
-    def __init__(self, whole: Hierarchy[Frame], counts: Sequence[int]) -> None:
+    def __init__(
+        self, whole: Hierarchy[Frame], counts: Indices, choice: Choice | None = None
+    ) -> None:
         Hierarchy.__init__(self, whole._job, whole._trees)
-        vars(self).update(_starts=starts_of(counts))
+        vars(self).update(_starts=starts_of(counts), _choice=choice)
         vars(self).update(_fitted_labels=np.concatenate(self._cut_each(GroupTree.cut)))
+
+    @property
+    def plot(self) -> CutPlots:
+        """Altair charts: `dendrogram`, `scatter`, `profile`, `silhouette` and `candidates`."""
+        return CutPlots(self, self._trees)
+
+    def _own_indices(self) -> Mapping[str, Callable[[], Floats]]:
+        kind = "divisive" if self._job.facts["method"] == "divisive" else "agglomerative"
+        return {
+            f"{kind}_coefficient": self._coefficients,
+            "cophenetic_correlation": self._cophenetic_correlations,
+        }
 
     @cached_property
     def _rule(self) -> Rule:

@@ -1,6 +1,6 @@
 """What every fitted result can say about its input."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,10 +10,12 @@ import polars as pl
 from polars_cluster.encoding.encoder import Encoded, Treatment
 from polars_cluster.encoding.features import NumberFeature
 from polars_cluster.encoding.rows import incomplete
+from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.messages import counted
 from polars_cluster.results.immutable import Immutable
 from polars_cluster.results.model import Model
 from polars_cluster.runtime.arrays import Floats, Indices
+from polars_cluster.validity.division import Refit
 
 FEATURES_SCHEMA = {
     "column": pl.String,
@@ -48,6 +50,8 @@ class Job:
     name: str
     lazy: bool
     previous: Model | None
+    refit: Refit
+    seed: int
     # For the summary: each is one value, or an array with one per group that has a fit.
     facts: Mapping[str, Any] = field(default_factory=dict)
 
@@ -138,9 +142,19 @@ class Result(Immutable):
         counts = np.bincount(groups.numbers[missing], minlength=groups.count)
         return list(counts[: groups.count].tolist())
 
-    def _with_ids(self, columns: Mapping[str, pl.Series]) -> pl.DataFrame:
-        frame = self._encoded.frame
-        return pl.DataFrame({name: frame[name] for name in self._encoded.carried} | dict(columns))
+    def _with_ids(
+        self, *parts: Mapping[str, pl.Series], rows: pl.Series | None = None
+    ) -> pl.DataFrame:
+        """The parts are of these input rows, or of all."""
+        carried = ((name, self._encoded.frame[name]) for name in self._encoded.carried)
+        ids = [(name, each if rows is None else each.gather(rows)) for name, each in carried]
+        return pl.DataFrame(_unique([*ids, *(item for part in parts for item in part.items())]))
+
+    def _published(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """With the keys in place of `group`, and the caller's name in place of `cluster`."""
+        names = {"cluster": self._job.name, "cluster_size": f"{self._job.name}_size"}
+        columns = _unique([(names.get(each.name, each.name), each) for each in frame.drop("group")])
+        return self._encoded.groups.keys.beside(frame["group"].to_numpy(), columns)
 
     def _headline(self, *details: str) -> str:
         encoded, rows = self._encoded, int(self._labelled_counts().sum())
@@ -156,3 +170,14 @@ class Result(Immutable):
         if not np.all(self._job.facts["exact"]):
             parts.append("approximate")
         return f"{type(self).__name__}: {self._job.title}, {', '.join(parts)}"
+
+
+def _unique(columns: Sequence[tuple[str, pl.Series]]) -> dict[str, pl.Series]:
+    names = [name for name, _ in columns]
+    if len(found := dict(columns)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise ClusterValueError(
+            f"{twice!r}, an `id` or the `name` of the fit, clashes with a column of this frame",
+            "fit again with another name for it.",
+        )
+    return found

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from polars_cluster.encoding.options import check_number, check_whole
+from polars_cluster.encoding.options import check_number
 from polars_cluster.engines.dendrogram import Dendrogram
 from polars_cluster.exceptions import ClusterValueError
+from polars_cluster.results.candidates import Wanted, check_no_criterion
 from polars_cluster.runtime.arrays import Floats, Indices
+from polars_cluster.validity.choice import Criterion
 
 
 def dendrogram_columns(tree: Dendrogram, node_sizes: Indices) -> dict[str, Floats | Indices]:
@@ -22,19 +24,21 @@ def linkage_matrix(tree: Dendrogram) -> Floats:
     return np.column_stack([tree.children, tree.heights, tree.sizes[tree.rows :]])
 
 
-def count_of_cut(tree: Dendrogram, k: int | None, height: float | None) -> int:
-    check_cut(k, height)
-    if height is not None:
-        return tree.clusters_at(float(height))
-    if k is None:
+def count_of_cut(tree: Dendrogram, wanted: Wanted | None, height: float | None) -> int:
+    """The lowest, for a range."""
+    if wanted is not None:
+        return wanted.lowest
+    if height is None:
         raise ClusterValueError("a cut needs `k` or `height`")
-    return int(k)
+    return tree.clusters_at(float(height))
 
 
-def check_cut(k: object, height: object) -> None:
+def check_cut(k: object, height: object, criterion: Criterion) -> Wanted | None:
     if k is not None and height is not None:
         raise ClusterValueError("both `k` and `height` are given", "a cut takes one of them.")
     if k is not None:
-        check_whole("`k`", k, least=1)
+        return Wanted.of(k, criterion)
     if height is not None:
         check_number("`height`", height)
+    check_no_criterion(criterion)
+    return None

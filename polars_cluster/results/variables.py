@@ -1,18 +1,25 @@
 """Groups of columns that say much the same."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.ties import first_least
 from polars_cluster.engines.dendrogram import Dendrogram
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.messages import counted
+from polars_cluster.results.candidates import K, candidates_frame, warn_of
 from polars_cluster.results.immutable import Immutable
-from polars_cluster.results.tree import count_of_cut, dendrogram_columns, linkage_matrix
+from polars_cluster.results.plotting import VariablePlots
+from polars_cluster.results.tree import check_cut, count_of_cut, dendrogram_columns, linkage_matrix
 from polars_cluster.runtime.arrays import Floats, Indices
 from polars_cluster.runtime.caching import cached_property
+from polars_cluster.runtime.progress import Progress
+from polars_cluster.validity.choice import Choice, Criterion, choose
+from polars_cluster.validity.division import Division
 
 
 class Variables(NamedTuple):
@@ -32,15 +39,25 @@ class VariableClusters(Immutable):
     _k: int
 
     def __init__(
-        self, variables: Variables, tree: Dendrogram, name: str, k: int | None, height: float | None
+        self,
+        variables: Variables,
+        tree: Dendrogram,
+        name: str,
+        k: K | None,
+        height: float | None,
+        criterion: Criterion,
     ) -> None:
+        wanted = check_cut(k, height, criterion)
         vars(self).update(_variables=variables, _tree=tree, _name=name)
-        vars(self).update(_k=count_of_cut(tree, k, height))
+        vars(self).update(_k=count_of_cut(tree, wanted, height))
         if self._k > tree.rows:
             raise ClusterValueError(
                 f"`k` is {self._k:,}, but there are only {counted(tree.rows, 'usable column')}",
                 "lower `k`.",
             )
+        if wanted and wanted.is_range:
+            warn_of(choice := self._choose(wanted.reaching(tree.rows), criterion))
+            vars(self).update(_k=int(choice.picked_counts[0]), _choice=choice)
 
     @property
     def labels(self) -> pl.DataFrame:
@@ -96,9 +113,27 @@ class VariableClusters(Immutable):
         """The linkage matrix that `scipy.cluster.hierarchy` takes."""
         return linkage_matrix(self._tree)
 
-    def cut(self, k: int | None = None, *, height: float | None = None) -> "VariableClusters":
+    @property
+    def candidates(self) -> pl.DataFrame:
+        """Per `k` that was tried: its indices, at distances of 1 less the association."""
+        return candidates_frame(self._choice).drop("group")
+
+    @property
+    def plot(self) -> VariablePlots:
+        """Altair charts: `dendrogram` and `candidates`."""
+        return VariablePlots(
+            self._tree, self._variables.names, self._groups[0], self._name, lambda: self._choice
+        )
+
+    def cut(
+        self,
+        k: K | None = None,
+        *,
+        height: float | None = None,
+        criterion: Criterion = "silhouette",
+    ) -> "VariableClusters":
         """Cut the same tree into `k` clusters, or at a height of 1 less the association."""
-        return VariableClusters(self._variables, self._tree, self._name, k, height)
+        return VariableClusters(self._variables, self._tree, self._name, k, height, criterion)
 
     def __repr__(self) -> str:
         kept, columns = self.representatives, counted(self._tree.rows, "column")
@@ -106,6 +141,15 @@ class VariableClusters(Immutable):
             f"VariableClusters: {columns}, {counted(self._k, 'cluster')}\n"
             f"  representatives: {', '.join(map(repr, kept[:12]))}{', ...' if kept[12:] else ''}"
         )
+
+    @cached_property
+    def _choice(self) -> Choice:
+        return self._choose([self._k], "silhouette")
+
+    def _choose(self, counts: Sequence[int], criterion: Criterion) -> Choice:
+        geometry, places = Geometry.of_matrix(1 - self._variables.associations)
+        cuts = (Division.of(geometry, places, places, self._tree.cut(k)) for k in counts)
+        return choose(counts, cuts, criterion, None, 0, Progress(), most=self._tree.rows)
 
     @cached_property
     def _groups(self) -> tuple[Indices, Indices]:

@@ -50,7 +50,7 @@ def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-def sum_by(groups: Indices, values: Floats, count: int = 0) -> Floats:
+def sum_by(groups: Indices | Codes, values: Floats, count: int = 0) -> Floats:
     """The sum of the values in each group, for at least `count` groups."""
     return np.asarray(np.bincount(groups, values, count), np.float64)
 
@@ -77,3 +77,16 @@ def sum_runs(values: NDArray[Any], starts: Indices) -> Floats:
     if len(values):
         sums[filled] = np.add.reduceat(values, starts[:-1][filled], dtype=np.float64)
     return sums
+
+
+def best_of_runs(values: Floats, starts: Indices) -> Indices:
+    """Where the first of the largest values of each run is, NaN aside. No run may be empty."""
+    owners, known = owners_of(starts), np.where(np.isnan(values), -np.inf, values)
+    places = np.flatnonzero(known == np.maximum.reduceat(known, starts[:-1])[owners])
+    return places[owners[places].searchsorted(np.arange(len(starts) - 1))]
+
+
+def ratio(above: Floats | Indices, below: Floats | Indices) -> Floats:
+    """NaN where `below` is zero."""
+    with np.errstate(all="ignore"):
+        return np.where(below != 0, above / below, np.nan)

@@ -5,6 +5,9 @@ import threading
 import time
 from typing import Any, Self
 
+from polars_cluster.exceptions import ClusterTypeError
+from polars_cluster.messages import describe
+
 PATIENCE_SECONDS = 2.0
 
 
@@ -26,6 +29,13 @@ class Progress:
         self._title = ""
         self._total: int | None = None
         self._done = 0
+
+    @classmethod
+    def checked(cls, show: object) -> Self:
+        """From a caller's argument."""
+        if not isinstance(show, bool | None):
+            raise ClusterTypeError(f"`progress` is {describe(show)}, not True, False or None")
+        return cls(show)
 
     def stage(self, title: str, total: int | None = None) -> None:
         self._close()

@@ -45,7 +45,9 @@ def agreement(crossing: Crossing, count: int) -> dict[str, Floats]:
     rows = total(cells)
     # Each cell's row and column totals, and the rows of its group.
     ours, theirs, among = sum_by(left, cells)[left], sum_by(right, cells)[right], rows[groups]
-    both, in_ours, in_theirs = (total(cells * (sizes - 1) / 2) for sizes in (cells, ours, theirs))
+    both, in_ours, in_theirs = (
+        total(cells * np.maximum(sizes - 1, 0) / 2) for sizes in (cells, ours, theirs)
+    )
     pairs, only_ours, only_theirs = rows * (rows - 1) / 2, in_ours - both, in_theirs - both
     neither, apart = pairs - both - only_ours - only_theirs, only_ours + only_theirs
     largest = np.zeros(right.max(initial=0) + 1)

@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from polars_cluster.distances.centres import cluster_means
 from polars_cluster.distances.table import Table
-from polars_cluster.runtime.arrays import Codes, Floats, Indices, owners_of, sum_runs
+from polars_cluster.runtime.arrays import Floats, Indices, owners_of, sum_runs
 
 
-def between_squares(table: Table, labels: Codes, starts: Indices) -> Floats:
+def between_squares(table: Table, means: Floats, weights: Floats, starts: Indices) -> Floats:
     """(groups, p + L): each axis' part. A group's clusters begin at its start."""
-    (means, weights), groups = cluster_means(table, labels, int(starts[-1])), owners_of(starts)
-    heaviest = np.lexsort((-weights, groups))[starts[:-1]]
-    means -= means[heaviest[groups]]
+    groups = owners_of(starts)
+    heaviest = np.lexsort((-weights, groups))[starts[groups]]
+    means = means - means[heaviest]
     shares = weights / sum_runs(weights, starts)[groups]
     means -= sum_runs(means * shares[:, None], starts)[groups]
     squares = sum_runs(means * means * weights[:, None], starts)

@@ -1,10 +1,12 @@
 """Weighted samples that depend on the rows' content, not on their order or partition."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from polars_cluster.distances.content import distinct_rows
 from polars_cluster.distances.table import Table
-from polars_cluster.runtime.arrays import Floats, Words, sum_by
+from polars_cluster.runtime.arrays import Floats, Indices, Words, sum_by
 
 # Rows are first thinned by hash prefix to about this many times the sample, to avoid a full sort.
 _OVERSAMPLING = 4
@@ -32,28 +34,44 @@ def thin(masses: Floats, size: int, phase: float) -> Floats:
     return factors
 
 
-def sample_rows(
-    table: Table, keys: Words, size: int, phase: float, importance: Floats | None = None
-) -> tuple[Table, bool]:
-    """About `size` distinct rows in content order, weighted to stand for the table; and whether
-    they are all of its distinct rows.
+class Picked(NamedTuple):
+    """Distinct rows in content order."""
 
-    A row's chance goes by its weight times its `importance`.
-    """
-    weights = table.row_weights()
+    rows: Indices
+    weights: Floats  # of all that each stands for
+    own_weights: Floats  # of its copies alone
+    complete: bool  # whether they are all the distinct rows
+
+
+def pick_rows(
+    table: Table, keys: Words, size: int, phase: float, importance: Floats | None = None
+) -> Picked:
+    """About `size` rows. A row's chance goes by its weight times its `importance`."""
+    own = weights = table.row_weights()
     masses = weights if importance is None else weights * importance
-    count = len(table)
+    count, rows = len(table), None
     if count > _OVERSAMPLING * size:
         shift = max(64 - (4 * _OVERSAMPLING * size).bit_length(), 32)
         buckets = (keys >> np.uint64(shift)).view(np.int64)
         factors = thin(sum_by(buckets, masses), _OVERSAMPLING * size, phase)
         rows = np.flatnonzero((factors > 0).take(buckets))
-        factors = factors[buckets[rows]]
+        factors, own = factors[buckets[rows]], weights[rows]
         table, keys = table.take(rows), keys[rows]
-        weights, masses = weights[rows] * factors, masses[rows] * factors
+        weights, masses = own * factors, masses[rows] * factors
     distinct = distinct_rows(table, keys)
     factors = thin(distinct.totals(masses), size, phase)
     kept = np.flatnonzero(factors)
-    weights = distinct.totals(weights) * factors
-    complete = len(table) == count and len(kept) == len(factors)
-    return table.take(distinct.firsts[kept], weights[kept]), complete
+    return Picked(
+        distinct.firsts[kept] if rows is None else rows[distinct.firsts[kept]],
+        (distinct.totals(weights) * factors)[kept],
+        distinct.totals(own)[kept],
+        len(table) == count and len(kept) == len(factors),
+    )
+
+
+def sample_rows(
+    table: Table, keys: Words, size: int, phase: float, importance: Floats | None = None
+) -> tuple[Table, bool]:
+    """The rows of `pick_rows`, weighted to stand for the table; and whether they are complete."""
+    picked = pick_rows(table, keys, size, phase, importance)
+    return table.take(picked.rows, picked.weights), picked.complete

@@ -1,0 +1,24 @@
+"""What the charts share: a cluster has the same colour in each."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import altair as alt
+
+from polars_cluster.plots.palette import colour_of
+
+WIDTH = 560
+INK, GREY = "#24292f", "#8c959f"
+_MOST_IN_LEGEND = 20
+
+
+def by_cluster(numbers: Sequence[int], title: str, *, legend: bool = True) -> alt.Color:
+    """For a field called `cluster`."""
+    shown = alt.Legend(symbolOpacity=1) if legend and len(numbers) <= _MOST_IN_LEGEND else None
+    scale = alt.Scale(domain=list(numbers), range=[colour_of(number) for number in numbers])
+    return alt.Color("cluster:N", scale=scale, legend=shown, title=title)
+
+
+def heading(text: str, *notes: str | None) -> alt.TitleParams:
+    lines: Any = [note for note in notes if note] or alt.Undefined
+    return alt.TitleParams(text, subtitle=lines, anchor="start", subtitleColor="#57606a", offset=10)

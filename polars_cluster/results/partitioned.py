@@ -1,0 +1,239 @@
+"""Labelled rows, and all that the members of a `Clustering` derive from them and share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_cluster.distances.centres import (
+    Centres,
+    centres_at,
+    cluster_means,
+    squared_distances_to_own,
+)
+from polars_cluster.encoding.fitted import Placed
+from polars_cluster.engines.rules import NearestCentre, Rule
+from polars_cluster.messages import counted
+from polars_cluster.results.candidates import summed_notes
+from polars_cluster.results.centers import typical_values
+from polars_cluster.results.clusters import Clusters, Labelled
+from polars_cluster.results.numbering import count_members, follow, look_up, number_by_size
+from polars_cluster.results.phrases import description
+from polars_cluster.results.profile import Profiled, Roster, Subject, profile_frame, subjects_of
+from polars_cluster.results.result import Job, Result
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, spans_of, starts_of
+from polars_cluster.runtime.caching import cached_property
+from polars_cluster.runtime.progress import Progress
+from polars_cluster.runtime.threads import map_items
+from polars_cluster.validity.choice import Choice, choose
+from polars_cluster.validity.division import Division
+from polars_cluster.validity.sums_of_squares import between_squares
+from polars_cluster.validity.survey import Survey
+
+
+class Partitioned(Result):
+    _fitted_labels: Codes
+    _starts: Indices
+    _rule: Rule
+    _kept_numbers: Indices | None = None
+    _choice: Choice | None = None  # if `k` was a range
+
+    def __init__(
+        self,
+        job: Job,
+        labels: Codes,
+        starts: Indices,
+        rule: Rule,
+        kept_numbers: Indices | None = None,
+        choice: Choice | None = None,
+    ) -> None:
+        """`labels` are the engine's, for the fitted rows, and each group's begin at its start.
+
+        A kept number of -1 is still open.
+        """
+        vars(self).update(_job=job, _fitted_labels=labels, _starts=starts, _rule=rule)
+        vars(self).update(_kept_numbers=kept_numbers, _choice=choice)
+        if isinstance(rule, NearestCentre):
+            vars(self).update(_centres=rule.centres)
+
+    @cached_property
+    def _assigned(self) -> list[Codes]:
+        """The engine's labels for each placed table."""
+        encoded = self._encoded
+        rest = (
+            self._rule.assign(each, encoded.encoding.geometry).labels for each in encoded.points[1:]
+        )
+        return [self._fitted_labels, *rest]
+
+    @cached_property
+    def _sizes(self) -> Indices:
+        return count_members(self._assigned, int(self._starts[-1]))
+
+    @cached_property
+    def _numbers(self) -> Indices:
+        encoded, previous, kept = self._encoded, self._job.previous, self._kept_numbers
+        if kept is not None and kept.min() >= 0:
+            return kept
+        numbers = number_by_size(encoded.table, self._fitted_labels, self._sizes, self._starts)
+        if previous:
+            earlier = previous._scorer.numbers(encoded.frame).fill_null(-1).to_numpy()
+            earlier = earlier if encoded.fitted_rows is None else earlier[encoded.fitted_rows]
+            room = previous.k if encoded.grouped else 0
+            numbers = follow(earlier, self._fitted_labels, numbers, self._starts, room)
+        return numbers if kept is None else np.where(kept < 0, numbers, kept)
+
+    @cached_property
+    def _centres(self) -> Centres | None:
+        """The means, unless the engine has centres of its own."""
+        geometry = self._encoded.geometry
+        if not geometry.has_points:
+            return None
+        means, levels = self._division.means.means, self._encoded.points[0].table.levels
+        return centres_at(geometry.as_centres(means), levels)
+
+    @cached_property
+    def _clusters(self) -> Clusters:
+        return Clusters(self._starts, self._numbers, self._centres)
+
+    @cached_property
+    def _listed(self) -> Indices:
+        """The labels that have fitted rows, in order. A refit keeps centres that have none."""
+        listed, placed = self._clusters.listed, self._encoded.placed
+        sizes = count_members([self._fitted_labels], len(listed)) if placed[1:] else self._sizes
+        held: Indices = listed[sizes[listed] > 0]
+        return held
+
+    @cached_property
+    def _labelled(self) -> Labelled:
+        encoded = self._encoded
+        placed = [
+            Placed(p, rows) for p, (_, rows) in zip(encoded.points, encoded.placed, strict=True)
+        ]
+        height = encoded.frame.height
+        return Labelled(self._clusters, encoded.geometry, height, placed, self._assigned)
+
+    @cached_property
+    def _label_columns(self) -> dict[str, pl.Series]:
+        return self._labelled.columns(self._job.name)
+
+    @cached_property
+    def _roster(self) -> Roster:
+        listed, places = self._listed, np.zeros(len(self._numbers), np.int64)
+        places[listed] = np.arange(len(listed))
+        labels, encoded = look_up(self._fitted_labels, places), self._encoded
+        sizes = count_members([labels], len(listed)) if encoded.placed[1:] else self._sizes[listed]
+        starts = starts_of(np.bincount(self._clusters.groups[listed]))
+        return Roster(encoded.fitted_rows, labels, encoded.table.rows.weights, sizes, starts)
+
+    @cached_property
+    def _division(self) -> Division:
+        return self._encoded.division(self._fitted_labels, self._starts)
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey(self._division, seed=self._job.seed)
+
+    @cached_property
+    def _profile(self) -> pl.DataFrame:
+        return self._profile_of(subjects_of(self._encoded, None))
+
+    def _profiled(self, columns: Profiled | None) -> pl.DataFrame:
+        if columns is None:
+            return self._profile
+        return self._profile_of(subjects_of(self._encoded, columns))
+
+    def _profile_of(self, subjects: Sequence[Subject]) -> pl.DataFrame:
+        """Per `group`, `cluster` and column."""
+        found = profile_frame(self._roster, subjects)
+        return self._per_cluster().select("group", "cluster")[found["place"]].hstack(found)
+
+    def _described(self, profile: pl.DataFrame) -> pl.DataFrame:
+        clusters = self._per_cluster()
+        traits = profile.select("trait", "effect", "shown").rows()
+        spans = spans_of(np.arange(clusters.height + 1) * (profile.height // clusters.height))
+        texts = [
+            description(s, traits[span]) for s, span in zip(clusters["share"], spans, strict=True)
+        ]
+        return clusters.with_columns(description=pl.Series(texts))
+
+    def _per_cluster(self) -> pl.DataFrame:
+        """The listed ones: `group`, `cluster`, `cluster_size` and their `share` of the rows."""
+        listed, sizes = self._listed, self._sizes[self._listed]
+        groups = self._clusters.groups[listed]
+        return pl.DataFrame(
+            {
+                "group": groups,
+                "cluster": pl.Series(self._numbers[listed], dtype=pl.Int32),
+                "cluster_size": sizes,
+                "share": sizes / np.bincount(groups, sizes)[groups],
+            }
+        )
+
+    @cached_property
+    def _centers(self) -> pl.DataFrame:
+        encoded, rows, clusters = self._encoded, self._encoded.fitted_rows, self._clusters
+        listed, members = self._listed, self._roster.members
+        sources = [(t.feature, t.column.series) for t in encoded.treatments if t.feature]
+        typical = map_items(
+            lambda source: typical_values(
+                source[0], source[1] if rows is None else source[1].gather(rows), members
+            ),
+            sources,
+            5 * len(encoded.table),
+        )
+        columns = {
+            self._job.name: pl.Series(clusters.numbers[listed], dtype=pl.Int32),
+            f"{self._job.name}_size": pl.Series(self._sizes[listed]),
+            **{f.name: column for f, column in zip(encoded.features, typical, strict=True)},
+        }
+        return encoded.groups.keys.beside(clusters.groups[listed], columns)
+
+    def _measures(self) -> Mapping[str, Any]:
+        figures = {"k": np.bincount(self._clusters.groups[self._listed])}
+        if self._choice:
+            figures["exact"] = self._job.facts["exact"] & self._choice.exact
+        points = self._encoded.points[0]
+        if self._centres is None:
+            return figures
+        table = points.table
+        squares = squared_distances_to_own(table, self._centres, self._fitted_labels)
+        squares *= table.row_weights()
+        sums = [float(squares[span].sum()) for span in spans_of(points.starts)]
+        return figures | {"objective": [each * table.unit * table.unit for each in sums]}
+
+    @cached_property
+    def _shares(self) -> dict[str, Floats]:
+        encoded = self._encoded
+        table = encoded.encoding.filled(encoded.stack)
+        means = cluster_means(table, self._fitted_labels, int(self._starts[-1]))
+        squares = between_squares(table, *means, self._starts)
+        totals = squares.sum(axis=1)
+        totals[totals == 0] = np.nan
+        shares = {feature.name: totals * 0 for feature in encoded.features}
+        for (owner, _), part in zip(encoded.layout.axis_keys(), squares.T, strict=True):
+            shares[owner] += part / totals
+        return shares
+
+    def _importance(self) -> Mapping[str, Floats]:
+        return self._shares if self._encoded.features else {}
+
+    @cached_property
+    def _candidates(self) -> Choice:
+        job, counts = self._job, [int(self._division.counts.max())]
+        return self._choice or choose(
+            counts, [self._division], "silhouette", job.refit, job.seed, Progress()
+        )
+
+    def _title(self) -> str:
+        return self._headline(counted(len(self._listed), "cluster"))
+
+    def _remarks(self) -> list[str]:
+        """What a reader of the result should know."""
+        facts, choice, remarks = self._job.facts, self._choice, []
+        if choice:
+            span = f"{choice.counts.min()} to {choice.counts.max()}"
+            remarks += [f"k was picked from {span} by {choice.criterion}", *summed_notes(choice)]
+        if not np.all(facts.get("converged", True)):
+            remarks.append(f"not converged after {np.max(facts['iterations'])} iterations")
+        return remarks

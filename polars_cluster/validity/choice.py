@@ -1,0 +1,144 @@
+"""Choosing among divisions of the same rows into different numbers of clusters."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from polars_cluster.exceptions import ClusterValueError
+from polars_cluster.runtime.arrays import Floats, Indices, Mask, ratio
+from polars_cluster.runtime.progress import Progress
+from polars_cluster.validity.chance import (
+    can_imitate,
+    chance_silhouette,
+    expected_spread,
+    log_spread,
+)
+from polars_cluster.validity.division import Division, Refit
+from polars_cluster.validity.indices import dunn, internal_indices
+from polars_cluster.validity.survey import Survey
+
+Criterion: TypeAlias = Literal[
+    "silhouette", "calinski_harabasz", "davies_bouldin", "dunn", "gap", "elbow", "aic", "bic"
+]
+_LOWER_IS_BETTER = "davies_bouldin", "aic", "bic"
+_ALWAYS_SHOWN = "silhouette", "silhouette_error", "calinski_harabasz", "davies_bouldin"
+# A cluster under this part of an even share is a splinter.
+_SPLINTER = 0.1
+_NEARLY_BEST = 0.01
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The arrays are (candidates, groups), or per group."""
+
+    criterion: Criterion
+    counts: Indices  # of clusters; a group with few distinct rows repeats its highest
+    figures: dict[str, Floats]
+    set_aside: Mask
+    picks: Indices  # per group, the place of its candidate
+    exact: Mask  # per group, whether no figure came from a sample
+    unstructured: Mask  # per group
+    at_lowest: Mask
+    at_highest: Mask
+
+    @property
+    def picked_counts(self) -> Indices:
+        return self.counts[self.picks, np.arange(len(self.picks))]
+
+
+def choose(
+    wanted: Sequence[int],
+    divisions: Iterable[Division],
+    criterion: Criterion,
+    refit: Refit | None,
+    seed: int,
+    progress: Progress,
+    *,
+    most: int | None = None,
+) -> Choice:
+    """There is a division for each wanted count, which ascend. Only one is held at a time.
+
+    The rows allow no count above `most`.
+    """
+    rows, all_counts, exact = list[dict[str, Floats]](), list[Indices](), list[Mask]()
+    progress.stage("choosing k", len(wanted))
+    for division in divisions:
+        _check_criterion(criterion, division)
+        survey = Survey(division, seed=seed)
+        rows.append(_figures(survey, criterion))
+        all_counts.append(division.counts)
+        exact.append(survey.exact)
+        progress.advance()
+    counts, figures = np.array(all_counts), {n: np.array([r[n] for r in rows]) for n in rows[0]}
+    if criterion == "gap":
+        assert refit is not None
+        expected, figures["gap_error"] = expected_spread(division, refit, counts, seed, progress)
+        figures["gap"] = expected - figures["gap"]
+    if criterion == "elbow":
+        figures["elbow"] = _sag(counts, figures["objective"])
+    splintered = figures["smallest_share"] < _SPLINTER / counts
+    scored = ~np.isnan(figures[criterion])
+    set_aside = splintered & (scored & ~splintered & (counts > 1)).any(axis=0)
+    picks = _pick(criterion, figures, scored & ~set_aside, counts)
+
+    groups = np.arange(len(picks))
+    picked, widths = counts[picks, groups], figures["silhouette"][picks, groups]
+    unstructured, several = picked == 1, counts[0] < counts[-1]
+    progress.stage("comparing with chance", len(groups))
+    for group in np.flatnonzero(several & ~np.isnan(widths)).tolist():
+        bar = chance_silhouette(division, group, int(picked[group]), refit, seed)
+        unstructured[group] = widths[group] <= bar and widths[group] < 1
+        progress.advance()
+    unstructured &= several
+    picks = np.where(unstructured & (counts[0] == 1), 0, picks)
+    inside = several & ~unstructured
+    return Choice(
+        *(criterion, counts, figures, set_aside, picks, np.all(exact, axis=0), unstructured),
+        at_lowest=inside & (picked == counts[0]),
+        at_highest=inside & (picked == wanted[-1]) & (wanted[-1] != most),
+    )
+
+
+def _check_criterion(criterion: Criterion, division: Division) -> None:
+    lacks_means = criterion in ("aic", "bic") and not division.geometry.has_points
+    if lacks_means or (criterion == "gap" and not can_imitate(division)):
+        raise ClusterValueError(
+            f"`criterion` is {criterion!r}, which needs {'means' if lacks_means else 'columns'}, "
+            f"and {division.geometry.name!r} distances have none",
+            "use 'silhouette', which takes any distances.",
+        )
+
+
+def _figures(survey: Survey, criterion: Criterion) -> dict[str, Floats]:
+    division, values = survey.division, internal_indices(survey).values
+    figures = {"objective": values["within_sum_of_squares"]}
+    figures |= {name: values[name] for name in (*_ALWAYS_SHOWN, criterion) if name in values}
+    if criterion in ("dunn", "gap"):
+        figures[criterion] = (dunn if criterion == "dunn" else log_spread)(survey)
+    masses = np.where(division.masses > 0, division.masses, np.inf)
+    smallest = np.minimum.reduceat(masses, division.starts[:-1])
+    return figures | {"smallest_share": smallest / division.totals}
+
+
+def _sag(counts: Indices, objectives: Floats) -> Floats:
+    """How far the curve lies under the line between its ends, as a share of its whole fall."""
+    along = ratio((counts - counts[0]).astype(np.float64), counts[-1] - counts[0])
+    return ratio(objectives[0] - objectives, objectives[0] - objectives[-1]) - along
+
+
+def _pick(
+    criterion: Criterion, figures: dict[str, Floats], open_: Mask, counts: Indices
+) -> Indices:
+    """The first candidate, where the criterion is undefined for all."""
+    sign = -1 if criterion in _LOWER_IS_BETTER else 1
+    merits = np.where(open_, sign * figures[criterion], -np.inf)
+    best = merits.max(axis=0)
+    if criterion == "silhouette":
+        near = open_ & (merits >= best - _NEARLY_BEST * abs(best))
+        merits = np.where(near, counts, 0)
+    elif criterion == "gap":
+        merits = merits >= best - figures["gap_error"][merits.argmax(axis=0), np.arange(len(best))]
+    picks: Indices = merits.argmax(axis=0)
+    return picks
