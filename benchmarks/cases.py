@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from benchmarks import kmeans_races, pair_races, pipeline_races, tree_races
+from benchmarks import judging_races, kmeans_races, pair_races, pipeline_races, tree_races
 from benchmarks.race import Case
 
 CASES = {
@@ -92,6 +92,26 @@ CASES = {
             ("50x20000x6-k8", partial(pipeline_races.grouped_kmeans, 50, 20_000, 8), 2),
             ("5000x200x6-ward", partial(pipeline_races.grouped_ward, 5000, 200, 3), 2),
         ]
+    },
+    "silhouette-20kx8": Case(partial(judging_races.silhouette, 20_000, 8), 10, rounds=5),
+    "silhouette-100kx16": Case(
+        partial(judging_races.silhouette, 100_000, 16), 10, rounds=3, warm_up=False
+    ),
+    "silhouette-1kx8": Case(partial(judging_races.silhouette, 1000, 8), 2, rounds=21),
+    "silhouette-10kx128-cosine": Case(
+        partial(judging_races.silhouette, 10_000, 128, "cosine"), 2, rounds=5
+    ),
+    "silhouette-20kx8-manhattan": Case(
+        partial(judging_races.silhouette, 20_000, 8, "manhattan"), 2, rounds=3
+    ),
+    "choose-1Mx16": Case(partial(judging_races.choose, 1_000_000, 16), 5, rounds=3, warm_up=False),
+    "choose-20kx8": Case(partial(judging_races.choose, 20_000, 8), 2, rounds=3),
+    "choose-1kx8": Case(partial(judging_races.choose, 1000, 8), 2),
+    "choose-rule": Case(judging_races.rule, rounds=1),
+    "stability-100kx8": Case(partial(judging_races.stability, 100_000, 8), 2, rounds=3),
+    **{
+        f"explain-{name}": Case(partial(judging_races.beside_the_fit, member), 1)
+        for name, member in judging_races.MEMBERS.items()
     },
     "startup-compiled": Case(partial(kmeans_races.new_process, compiled=True), 1),
     "startup-first-ever": Case(

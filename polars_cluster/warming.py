@@ -10,6 +10,7 @@ from polars_cluster.encoding.options import check_choice
 from polars_cluster.engines.hartigan import MOST_ROWS
 from polars_cluster.engines.linkages import FEW_ROWS, Linkage
 from polars_cluster.methods.divisive import divisive
+from polars_cluster.methods.evaluate import evaluate
 from polars_cluster.methods.hierarchical import hierarchical
 from polars_cluster.methods.kmeans import kmeans
 from polars_cluster.methods.pairwise import distances, neighbors
@@ -26,8 +27,9 @@ def warmup(*methods: str) -> None:
     Parameters
     ----------
     methods
-        Any of 'kmeans', 'hierarchical', 'divisive', 'distances', 'similarities', 'neighbors' and
-        'variables', each with its results and model. By default all, which takes half a minute.
+        Any of 'kmeans', 'hierarchical', 'divisive', 'distances', 'similarities', 'neighbors',
+        'evaluate' and 'variables', each with its results and model. By default all, which takes
+        about a minute.
 
     Examples
     --------
@@ -53,6 +55,7 @@ def _table(rows: int) -> pl.DataFrame:
 
 def _use(result: Clustering[Any], frame: pl.DataFrame) -> None:
     _ = result.labels, result.centers, result.features, result.summary, result.distances()
+    _ = result.describe(), result.explain(), result.scores()
     for rows in (frame, frame.head(1)):
         result.model.drift(rows.with_columns(pl.col("age") + 1))
 
@@ -93,7 +96,14 @@ def _metrics() -> None:
     neighbors(_table(60), 1, metric="gower")
 
 
+def _evaluate() -> None:
+    _metrics()
+    _kmeans()
+    evaluate(_table(FEW_ROWS + 500), "region", metric="gower", include="gap")
+
+
 def _variables() -> None:
+    variables(_table(60), [2])
     for association in ("pearson", "spearman"):
         variables(_table(60), association=association, linkage="single")
     for linkage in ("average", "medoid"):
@@ -105,5 +115,6 @@ _RUNS = {
     "hierarchical": _hierarchical,
     "divisive": _divisive,
     **dict.fromkeys(("distances", "similarities", "neighbors"), _metrics),
+    "evaluate": _evaluate,
     "variables": _variables,
 }

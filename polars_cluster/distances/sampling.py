@@ -7,6 +7,8 @@ import numpy as np
 from polars_cluster.distances.content import distinct_rows
 from polars_cluster.distances.table import Table
 from polars_cluster.runtime.arrays import Floats, Indices, Words, sum_by
+from polars_cluster.runtime.compilation import kernel
+from polars_cluster.runtime.scalars import item, put
 
 # Rows are first thinned by hash prefix to about this many times the sample, to avoid a full sort.
 _OVERSAMPLING = 4
@@ -27,11 +29,20 @@ def thin(masses: Floats, size: int, phase: float) -> Floats:
         heavy = masses >= step
         light = np.where(heavy, 0.0, masses)
         step = light.sum() / max(size - np.count_nonzero(heavy), 1)
-    hits = np.diff(np.floor(np.cumsum(light) / step + phase), prepend=0.0)
-    factors: Floats = (light != masses).astype(np.float64)
-    kept = np.flatnonzero(hits)
-    factors[kept] = hits[kept] * step / masses[kept]
+    factors = np.empty(len(masses))
+    _take_steps(masses, light, float(step), phase, factors)
     return factors
+
+
+@kernel
+def _take_steps(masses: Floats, light: Floats, step: float, phase: float, factors: Floats) -> None:
+    running = passed = 0.0
+    for at in range(masses.shape[0]):
+        running += item(light, at)
+        hits = np.floor(running / step + phase) - passed
+        passed += hits
+        as_it_is = 1.0 if item(light, at) != item(masses, at) else 0.0
+        put(factors, at, hits * step / item(masses, at) if hits else as_it_is)
 
 
 class Picked(NamedTuple):
@@ -44,16 +55,23 @@ class Picked(NamedTuple):
 
 
 def pick_rows(
-    table: Table, keys: Words, size: int, phase: float, importance: Floats | None = None
+    table: Table,
+    keys: Words,
+    size: int,
+    phase: float,
+    importance: Floats | None = None,
+    oversampling: int = _OVERSAMPLING,
 ) -> Picked:
     """About `size` rows. A row's chance goes by its weight times its `importance`."""
     own = weights = table.row_weights()
-    masses = weights if importance is None else weights * importance
+    masses = weights if importance is None else importance
+    if importance is not None and len(table.rows.weights):
+        masses = weights * importance
     count, rows = len(table), None
     if count > _OVERSAMPLING * size:
         shift = max(64 - (4 * _OVERSAMPLING * size).bit_length(), 32)
         buckets = (keys >> np.uint64(shift)).view(np.int64)
-        factors = thin(sum_by(buckets, masses), _OVERSAMPLING * size, phase)
+        factors = thin(sum_by(buckets, masses), oversampling * size, phase)
         rows = np.flatnonzero((factors > 0).take(buckets))
         factors, own = factors[buckets[rows]], weights[rows]
         table, keys = table.take(rows), keys[rows]

@@ -13,10 +13,10 @@ from polars_cluster.distances.metrics import MetricName
 from polars_cluster.distances.table import Table
 from polars_cluster.encoding.columns import is_label_pair, resolve_names
 from polars_cluster.encoding.encoder import Encoded, encode_frame
-from polars_cluster.encoding.groups import Arranged, Groups
+from polars_cluster.encoding.groups import Arranged
 from polars_cluster.encoding.inputs import AnyTable, collected, like
 from polars_cluster.encoding.labels import Labels, as_labels, read_labels
-from polars_cluster.encoding.levels import as_text
+from polars_cluster.encoding.levels import as_text, read_levels
 from polars_cluster.encoding.options import (
     Columns,
     EncodingOptions,
@@ -32,7 +32,7 @@ from polars_cluster.methods.shared import check_metric, documented
 from polars_cluster.methods.signatures import gives_frame
 from polars_cluster.methods.trees import Grower
 from polars_cluster.results.scores import Costly, check_include, check_sample, scores_frame
-from polars_cluster.runtime.arrays import Codes, Indices, starts_of
+from polars_cluster.runtime.arrays import Codes, Indices
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.validity.division import Division
 from polars_cluster.validity.survey import SAMPLE, Survey
@@ -107,7 +107,7 @@ def evaluate(
     )
     with Progress.checked(progress) as bar:
         table = collected("frame", frame)
-        given = _without_noise(read_labels("labels", labels, table), noise)
+        given = _coded(read_labels("labels", labels, table), noise)
         classes = None if truth is None else read_labels("truth", truth, table)
         encoded = encode_frame(_features_of(table, labels, truth, options), options)
         division, rows = _divide(encoded, given)
@@ -117,13 +117,11 @@ def evaluate(
     return like(frame, encoded.groups.keys.beside(found.pop("group").to_numpy(), found))
 
 
-def _without_noise(labels: pl.Series, noise: object) -> pl.Series:
-    mark = as_text(as_labels("noise", [noise]))[0]
-    if mark is None:
-        return labels
-    kinds = labels.unique()
-    marked = kinds.filter(as_text(kinds) == mark)
-    return labels.clear(len(labels)).zip_with(labels == marked, labels) if len(marked) else labels
+def _coded(labels: pl.Series, noise: object) -> Codes:
+    """Each label's place in the order of their text; -1 for noise."""
+    coded, mark = read_levels(labels), as_text(as_labels("noise", [noise]))[0]
+    places = {text: place for place, text in enumerate(sorted(set(coded.texts) - {mark}))}
+    return np.array([*(places.get(text, -1) for text in coded.texts), -1], np.int32)[coded.codes]
 
 
 def _features_of(
@@ -147,30 +145,30 @@ def _features_of(
     return pl.DataFrame(rest)
 
 
-def _divide(encoded: Encoded, given: pl.Series) -> tuple[Division, Indices]:
+def _divide(encoded: Encoded, given: Codes) -> tuple[Division, Indices]:
     """Of the fitted rows that have a label; and those rows of the frame."""
-    stack, arranged = encoded.stack, Arranged(encoded.fitted_rows, encoded.stack.starts)
-    rows, labels = arranged.all_rows(), arranged.pick(given)
-    points = encoded.points[0]
-    if labels.null_count():
-        kept = np.flatnonzero(labels.is_not_null().to_numpy())
-        stack, rows, labels = stack.take(kept), rows[kept], labels.drop_nulls()
+    stack, points = encoded.stack, encoded.points[0]
+    rows = Arranged(encoded.fitted_rows, stack.starts).all_rows()
+    if (labels := given[rows]).min() < 0:
+        kept = np.flatnonzero(labels >= 0)
+        stack, rows, labels = stack.take(kept), rows[kept], labels[kept]
         points = encoded.encoding.points(stack)
-    clusters = Groups.of(
-        pl.DataFrame({"group": stack.owners(), "label": labels}), ["group", "label"]
-    )
-    assert clusters.numbers is not None
-    starts = starts_of(np.bincount(clusters.keys.frame["group"].to_numpy(), minlength=stack.count))
-    codes = clusters.numbers.astype(np.int32)
-    return Division(stack, points, codes, starts, encoded.encoding.geometry), rows
+    kinds = int(given.max()) + 1
+    starts = np.array([0, kinds])
+    if encoded.grouped:
+        clusters, places = np.unique(stack.owners() * kinds + labels, return_inverse=True)
+        starts = clusters.searchsorted(np.arange(stack.count + 1) * kinds)
+        labels = places.astype(np.int32)
+    return Division(stack, points, labels, starts, encoded.encoding.geometry), rows
 
 
-def _count_rows(encoded: Encoded, given: pl.Series) -> tuple[Indices, Indices]:
+def _count_rows(encoded: Encoded, given: Codes) -> tuple[Indices, Indices]:
     """Per group, among the rows that are not skipped: those with a label, and those without."""
     counts = np.zeros((2, encoded.stack.count), np.int64)
     for stack, rows in encoded.placed:
-        missing = Arranged(rows, stack.starts).pick(given).is_null().to_numpy()
-        noise = np.bincount(stack.owners()[missing], minlength=stack.count)
+        noise = np.diff(
+            np.flatnonzero((given if rows is None else given[rows]) < 0).searchsorted(stack.starts)
+        )
         counts += np.array([stack.sizes - noise, noise])
     return counts[0], counts[1]
 

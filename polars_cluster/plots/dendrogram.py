@@ -5,7 +5,7 @@ from typing import cast
 import altair as alt
 import polars as pl
 
-from polars_cluster.plots.style import GREY, INK, WIDTH, by_cluster, heading
+from polars_cluster.plots.style import GREY, INK, WIDTH, by_cluster, heading, inert_frame
 
 _ROW = 14
 
@@ -25,7 +25,7 @@ def dendrogram(
         tips = [alt.Tooltip("to_height:Q", title="height"), alt.Tooltip("rows:Q")]
         return cast(alt.Chart, chart.encode(**lines, tooltip=tips))
 
-    names = alt.Chart(leaves).mark_text(align="right", dx=-6, fontSize=11, color=INK)
+    names = alt.Chart(inert_frame(leaves)).mark_text(align="right", dx=-6, fontSize=11, color=INK)
     layers = [
         names.encode(x=alt.value(0), y=y, text="label:N"),
         rules(branches.filter(pl.col("cluster").is_null())),

@@ -5,7 +5,7 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from polars_cluster.plots.style import INK, heading
+from polars_cluster.plots.style import INK, heading, inert, inert_frame
 
 _ROW, _LETTER = 24, 6.4
 
@@ -50,15 +50,20 @@ def _grid(
         "x": alt.X(
             "across:N",
             sort=order("across"),
-            title=across,
+            title=inert(across),
             axis=alt.Axis(orient="top", labelAngle=0, **bare),
         ),
-        "y": alt.Y("down:N", sort=order("down"), title=down, axis=alt.Axis(labelLimit=260, **bare)),
+        "y": alt.Y(
+            "down:N",
+            sort=order("down"),
+            title=down and inert(down),
+            axis=alt.Axis(labelLimit=260, **bare),
+        ),
     }
     shades = alt.Chart().mark_rect(stroke="white", aria=False)
     texts = alt.Chart().mark_text(fontSize=11, color=INK, aria=False)
     return alt.LayerChart(
-        data=cells,
+        data=inert_frame(cells),
         layer=[shades.encode(color=colours), texts.encode(text="text:N")],
         encoding=alt.SharedEncoding(**places, tooltip=alt.Tooltip("tip:N")),  # type: ignore[arg-type]
         width=alt.Step(max(_LETTER * (longest or 0) + 12, 48)),

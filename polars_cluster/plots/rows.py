@@ -6,7 +6,7 @@ from typing import Any, cast
 import altair as alt
 import polars as pl
 
-from polars_cluster.plots.style import INK, WIDTH, by_cluster, heading
+from polars_cluster.plots.style import INK, WIDTH, by_cluster, heading, inert, inert_frame
 
 
 def scatter(
@@ -18,7 +18,9 @@ def scatter(
 ) -> alt.Chart:
     """`points` have `x`, `y`, `cluster` and a `row` that names them."""
     channels: list[Any] = []
-    for channel, field, title, log in zip((alt.X, alt.Y), "xy", titles, logarithmic, strict=True):
+    for channel, field, title, log in zip(
+        (alt.X, alt.Y), "xy", map(inert, titles), logarithmic, strict=True
+    ):
         dtype = points[field].dtype
         if dtype.is_numeric():
             scale = alt.Scale(zero=False, type="log" if log else "linear", nice=not log, padding=8)
@@ -32,7 +34,9 @@ def scatter(
             offset = (alt.XOffset if field == "x" else alt.YOffset)(f"{field}_jitter:Q")
             channels.append(offset.scale(domain=[-0.15, 1.15]))
     few = points.height < 500
-    chart = alt.Chart(points, width=WIDTH, height=400, title=heading("Rows by cluster", note))
+    chart = alt.Chart(
+        inert_frame(points), width=WIDTH, height=400, title=heading("Rows by cluster", note)
+    )
     # Spoken descriptions would paste the titles into an expression.
     marks = chart.mark_circle(size=50 if few else 14, opacity=0.8 if few else 0.55, aria=False)
     colours = by_cluster(points["cluster"].unique().sort().to_list(), name)

@@ -16,7 +16,7 @@ from polars_cluster.validity.choice import Choice, Criterion
 
 K: TypeAlias = int | Sequence[int]
 
-_NO_STRUCTURE = "no cluster structure: the clusters are no more distinct than slices of one cloud"
+_NO_STRUCTURE = "the rows show no cluster structure beyond what slices of one cloud would"
 _AT_LOWEST = "the pick is the lowest k that was tried"
 _AT_HIGHEST = "the pick is the highest k that was tried, and more clusters may be better"
 
@@ -104,7 +104,7 @@ def summed_notes(choice: Choice, *, actionable: bool = False) -> list[str]:
 
 def warn_of(choice: Choice) -> None:
     if notes := summed_notes(choice, actionable=True):
-        lead = f"k = {choice.picked_counts[0]} was picked, but note: " * (len(choice.picks) == 1)
+        lead = f"k = {choice.picked_counts[0]}: " * (len(choice.picks) == 1)
         warn(f"{lead}{'; '.join(notes)}. See `candidates`.")
 
 

@@ -101,7 +101,9 @@ def sampled_rows(result: Partitioned, group: int) -> tuple[Indices, Floats]:
 
     A fifth of a sample goes evenly to the clusters, so that small ones show.
     """
-    span, rng = result._encoded.stack.span(group), np.random.default_rng(result._job.seed)
+    span = result._encoded.stack.span(group)
+    # Not the seed's own stream, from which made-up rows may have got their clusters.
+    (rng,) = np.random.default_rng(result._job.seed).spawn(1)
     labels, weights = result._fitted_labels[span], result._encoded.table.rows.weights[span]
     chances = np.ones(len(result._sizes))
     if len(labels) > MOST_MARKS:

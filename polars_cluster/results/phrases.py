@@ -94,10 +94,11 @@ def description(share: float, traits: Sequence[tuple[str | None, float | None, s
     firsts, echoes, known = dict[object, str](), list[str](), False
     for trait, effect, shown in traits:
         known |= effect is not None
-        if trait and effect is not None and abs(effect) >= NOTABLE:
-            # Columns that repeat each other, to the last figure, give way to others.
-            if firsts.setdefault((round(effect, 9), shown), trait) is not trait:
-                echoes.append(trait)
+        if not trait or effect is None or abs(effect) < NOTABLE:
+            continue
+        # Columns that repeat each other, to the last figure, give way to others.
+        if firsts.setdefault((round(effect, 9), shown), trait) is not trait:
+            echoes.append(trait)
     text = (
         ", ".join([*firsts.values(), *echoes][:_MOST_TRAITS]) or "no column sets it apart" * known
     )

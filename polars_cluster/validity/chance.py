@@ -19,9 +19,11 @@ _GAP_TABLES, _GAP_ROWS = 20, 5000
 _STRUCTURE_TABLES, _STRUCTURE_ROWS = 5, 1000
 _ROWS_PER_CLUSTER = 50
 # Silhouettes must beat chance by this many of its standard deviations, and by this share.
-_DEVIATIONS, _MARGIN = 3.0, 0.08
+_DEVIATIONS, _MARGIN = 2.0, 0.08
 # Without rows to imitate, Kaufman and Rousseeuw's bound for "no substantial structure".
 _WEAK = 0.25
+# A few rows leave chance much room, but clusters this far apart need no test.
+_STRONG = 0.8
 # Numbers with no more values than this are steps on a scale, whose gaps are not valleys.
 _FEW_VALUES = 12
 
@@ -67,7 +69,8 @@ def chance_silhouette(
     widths = [Survey(next(tables)[0]).silhouette()[0].item() for _ in range(_STRUCTURE_TABLES)]
     found = np.nan_to_num(widths)
     mean = float(found.mean())
-    return mean + max(_DEVIATIONS * float(found.std(ddof=1)), _MARGIN * min(mean, 1 - mean))
+    margin = max(_DEVIATIONS * float(found.std(ddof=1)), _MARGIN * min(mean, 1 - mean))
+    return min(mean + margin, _STRONG)
 
 
 def _imitations(

@@ -26,7 +26,9 @@ _LOWER_IS_BETTER = "davies_bouldin", "aic", "bic"
 _ALWAYS_SHOWN = "silhouette", "silhouette_error", "calinski_harabasz", "davies_bouldin"
 # A cluster under this part of an even share is a splinter.
 _SPLINTER = 0.1
-_NEARLY_BEST = 0.01
+# By what share a silhouette may fall short of the best, and at a knee.
+_NEARLY_BEST, _NEAR_A_KNEE = 0.01, 0.2
+_KNEE = 2.5
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ def choose(
     progress.stage("comparing with chance", len(groups))
     for group in np.flatnonzero(several & ~np.isnan(widths)).tolist():
         bar = chance_silhouette(division, group, int(picked[group]), refit, seed)
-        unstructured[group] = widths[group] <= bar and widths[group] < 1
+        unstructured[group] = widths[group] <= bar
         progress.advance()
     unstructured &= several
     picks = np.where(unstructured & (counts[0] == 1), 0, picks)
@@ -128,6 +130,18 @@ def _sag(counts: Indices, objectives: Floats) -> Floats:
     return ratio(objectives[0] - objectives, objectives[0] - objectives[-1]) - along
 
 
+def _knees(counts: Indices, objectives: Floats) -> Mask:
+    """Where the step to a count cuts the sum of squares far more than the steps after it."""
+    with np.errstate(all="ignore"):
+        logarithms = np.log(objectives)
+        falls = -np.diff(logarithms, axis=0) / np.diff(counts, axis=0)
+        # The mean of all later steps too, lest one poor fit pass for a knee.
+        later = (logarithms[1:-1] - logarithms[-1]) / (counts[-1] - counts[1:-1])
+        knees = np.zeros(counts.shape, np.bool_)
+        knees[1:-1] = falls[:-1] > _KNEE * np.maximum(np.maximum(falls[1:], later), 0)
+    return knees
+
+
 def _pick(
     criterion: Criterion, figures: dict[str, Floats], open_: Mask, counts: Indices
 ) -> Indices:
@@ -136,9 +150,12 @@ def _pick(
     merits = np.where(open_, sign * figures[criterion], -np.inf)
     best = merits.max(axis=0)
     if criterion == "silhouette":
-        near = open_ & (merits >= best - _NEARLY_BEST * abs(best))
-        merits = np.where(near, counts, 0)
+        # Silhouettes favour merging two close clusters, which leaves a knee at the higher count.
+        allowed = np.where(_knees(counts, figures["objective"]), _NEAR_A_KNEE, _NEARLY_BEST)
+        merits = np.where(open_ & (merits >= best - allowed * abs(best)), counts, 0)
     elif criterion == "gap":
-        merits = merits >= best - figures["gap_error"][merits.argmax(axis=0), np.arange(len(best))]
+        # The first that the next does not clearly beat.
+        bars = np.where(open_, merits - figures["gap_error"], -np.inf)
+        merits = open_ & (merits >= np.vstack([bars[1:], np.full(len(best), -np.inf)]))
     picks: Indices = merits.argmax(axis=0)
     return picks

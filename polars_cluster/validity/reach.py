@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_cluster.distances.pairs import BATCH
-from polars_cluster.distances.space import BLOCK, Space, Targets, measure, scratch_for
+from polars_cluster.distances.space import SPAN, Space, Targets, measure, scratch_for
 from polars_cluster.distances.stack import Stack
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, starts_of, sum_by
@@ -20,6 +19,8 @@ from polars_cluster.runtime.threads import run_ranges
 from polars_cluster.validity.division import Division
 
 _LANES = 16
+_BATCH = 64
+_BLOCK_WORDS, _LONGEST_BLOCK = 4096, 1024
 _OWN, _OWN_SQUARES, _WIDEST, _OTHER, _OTHER_SQUARES, _NEIGHBOUR, _CLOSEST, _SQUARES = range(8)
 _SUM, _SUM_OF_SQUARES = 8, 9
 
@@ -86,8 +87,11 @@ def _sweep(
     count = len(members.weights)
     targets, words = space.tile(np.arange(count)), space.words[count:]
 
+    # A block of members stays in the first-level cache for a whole batch of rows.
+    block = min(max(_BLOCK_WORDS // max(words.shape[1], 1) // SPAN, 1) * SPAN, _LONGEST_BLOCK)
+
     def sweep(start: int, stop: int, worker: int) -> None:
-        _sweep_rows(targets, members, words, labels, scratch_for(BLOCK), out, start, stop)
+        _sweep_rows(targets, members, words, labels, block, scratch_for(block), out, start, stop)
         if progress:
             progress.advance(stop - start)
 
@@ -101,6 +105,7 @@ def _sweep_rows(
     members: _Members,
     words: Floats,
     labels: Codes,
+    length: int,
     scratch: Floats,
     out: Floats,
     start: int,
@@ -110,11 +115,11 @@ def _sweep_rows(
     while start < stop:
         label, end = item(labels, start), start + 1
         first = item(firsts, label)
-        while end < smaller(start + BATCH, stop) and item(firsts, item(labels, end)) == first:
+        while end < smaller(start + _BATCH, stop) and item(firsts, item(labels, end)) == first:
             end += 1
         block, last = item(bounds, first), item(bounds, item(members.lasts, label))
         while block < last:
-            block_end = smaller((block // BLOCK + 1) * BLOCK, last)
+            block_end = smaller((block // length + 1) * length, last)
             while item(bounds, first + 1) <= block:
                 first += 1
             for row in range(start, end):

@@ -26,6 +26,7 @@ from polars_cluster.runtime.scalars import item, put
 _LONG_RUN = 64
 # A longer run is compared with the others by this many of its quantiles.
 _QUANTILES = 1024
+_STRIDE = 128
 _TIE = 1e-9
 
 
@@ -95,15 +96,8 @@ class Runs:
 
     def joint_medians(self, starts: Indices) -> Floats:
         """Of the runs from each of these starts on, taken together."""
-        if len(starts) == 2 and len(self.values) and not len(self.weights):
-            # The median lies between the lowest and the highest of the runs' own.
-            low, high = np.nanmin(self.medians), np.nanmax(self.medians)
-            values, middle = self.values.copy(), len(self.values) // 2
-            if low < high:
-                values.partition(middle)
-                low = high = values[middle]
-                low = low if len(values) % 2 else values[:middle].max()
-            return np.array([low / 2 + high / 2])
+        if len(starts) == 2 and not len(self.weights) and self.sizes.mean() > 16 * _STRIDE:
+            return np.array([self._median_of_all()])
         bounds = self.starts[starts]
         groups = owners_of(bounds).astype(np.int32)
         return Runs.of(self.values, groups, np.diff(bounds), self.weights).medians
@@ -131,6 +125,18 @@ class Runs:
         leads = sum_by(runs, shares * (2 * ranks - 1), len(counts))
         share = ratio(self.masses, totals)
         return np.clip(ratio(leads, share * ratio(totals - self.masses, totals)), -1, 1)
+
+    def _median_of_all(self) -> float:
+        """Every so many values bracket it, since each run shifts a rank among them by 1 at most."""
+        marks, slack = np.sort(self.values[::_STRIDE]), len(self.sizes) + 2
+        ends = marks[[len(marks) // 2 - slack, len(marks) // 2 + slack]]
+        below, inside = 0, []
+        for span in spans_of(self.starts):
+            run = self.values[span]
+            below += (first := int(run.searchsorted(ends[0])))
+            inside.append(run[first : run.searchsorted(ends[1], "right")])
+        ranks = (len(self.values) - np.array([1, 0])) // 2 - below
+        return float((np.sort(np.concatenate(inside))[ranks] / 2).sum())
 
     @cached_property
     def _shares(self) -> Floats:

@@ -1,6 +1,6 @@
 """Figures that need pairs of rows, above all the silhouette (Rousseeuw, 1987).
 
-A large group is stood for by a sample of members, and a quarter as many of those are scored. Half
+A large group is stood for by a sample of members, and a fifth as many of those are scored. Half
 of each sample goes evenly to the clusters, so that small ones are seen.
 """
 
@@ -12,14 +12,13 @@ import numpy as np
 from polars_cluster.distances.content import content_keys
 from polars_cluster.distances.sampling import pick_rows, thin
 from polars_cluster.distances.stack import Stack
+from polars_cluster.distances.ties import ascending
 from polars_cluster.runtime.arrays import (
     Codes,
     Floats,
     Indices,
     Mask,
-    best_of_runs,
     ratio,
-    starts_of,
     sum_by,
 )
 from polars_cluster.runtime.caching import cached_property
@@ -29,7 +28,7 @@ from polars_cluster.validity.reach import Reach, reach
 
 SAMPLE = 20_000
 _MEMBERS_PER_CLUSTER = 64
-_MEMBERS_PER_SCORED = 4
+_MEMBERS_PER_SCORED = 5
 # Below this, looking for equal rows costs more than it can save.
 _FEW_ROWS = 2000
 
@@ -123,8 +122,8 @@ class Survey:
         rows = self.members.rows
         labels = self.division.labels[rows]
         means = self._reach(self.division.points.take(rows), labels, own_only=True).own
-        sizes = np.bincount(labels)
-        best = best_of_runs(-means, starts_of(sizes[sizes > 0]))
+        order = ascending(means, content_keys(self.division.stack.table.take(rows)).view(np.int64))
+        best = order[np.unique(labels[order], return_index=True)[1]]
         return rows[best], means[best]
 
     def _reach(self, rows: Stack, labels: Codes, *, own_only: bool = False) -> Reach:
@@ -181,7 +180,7 @@ class Survey:
         # Equal rows with different labels stay apart.
         keys = content_keys(table)
         keys ^= (labels - division.starts[group].item()).view(np.uint32)
-        picked = pick_rows(table, keys, size, self._phase, self._importance.take(labels))
+        picked = pick_rows(table, keys, size, self._phase, self._importance[labels], 1)
         weights, held = picked.weights, labels[picked.rows]
         if not picked.complete:
             weights = weights * (division.masses[held] / sum_by(held, weights)[held])

@@ -79,10 +79,10 @@ def test_groups_are_compared_apart():
 
 def test_degenerate_labellings_give_numbers_or_null_but_never_nan():
     for a, b in [([0], [5]), ([0, 1, 2], [2, 0, 1]), ([0, 0], [1, 1])]:
-        assert set(compare(a, b).scores.row(0)[5:]) == {1.0}
-    assert compare([0, 0, 0], [0, 1, 2]).scores.row(0)[5:] == (1 / 3, 1, 0, 0, 0, 0, 0)
+        assert set(compare(a, b).scores.row(0)[5:-1]) == {1.0}
+    assert compare([0, 0, 0], [0, 1, 2]).scores.row(0)[5:-1] == (1 / 3, 1, 0, 0, 0, 0, 0)
     for a, b in [([], []), ([None, None], [0, 1])]:
-        assert set(compare(a, b).scores.row(0)[4:]) == {None}
+        assert set(compare(a, b).scores.row(0)[4:]) == {None, "no row has a label on both sides"}
 
 
 @pytest.mark.parametrize(
