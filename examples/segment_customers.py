@@ -75,6 +75,7 @@ def main():
 
     segments = customers.cluster.kmeans(k, id=key)
     print(segments, "\nThe typical row of each segment:", segments.centers, sep="\n")
+    print("\nWhat sets each apart:", *segments.describe()["description"], sep="\n")
     print("\nHow each column was treated:", segments.features, sep="\n")
     print("\nThe first labels:", segments.labels.head(5), sep="\n")
 

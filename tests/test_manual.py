@@ -17,6 +17,10 @@ from tests.tables import ROOT, mixed, run_python
 EXAMPLE = ROOT / "examples" / "segment_customers.py"
 FUNCTIONS = [name for name in polars_cluster.__all__ if name.islower()]
 MODEL_METHODS = [f"Model.{name}" for name in ("predict", "distances", "expr", "drift")]
+MEMBERS = [
+    f"Clustering.{name}"
+    for name in ("profile", "describe", "explain", "outliers", "scores", "silhouettes", "stability")
+]
 PAGES = [
     page
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -38,7 +42,7 @@ def test_snippets_run_and_print_what_the_page_shows(page, capsys, tmp_path, monk
         assert not shown or printed == shown
 
 
-@pytest.mark.parametrize("name", [*FUNCTIONS, *MODEL_METHODS, "sklearn.ClusterFeatures"])
+@pytest.mark.parametrize("name", [*FUNCTIONS, *MODEL_METHODS, *MEMBERS, "sklearn.ClusterFeatures"])
 def test_docstring_examples(name):
     text, names = (
         attrgetter(name)(polars_cluster).__doc__,
@@ -87,6 +91,20 @@ def test_the_example_finds_the_four_kinds_of_customer():
     printed = run_python("-W", "error", EXAMPLE).stdout
     sizes = re.search(r"sizes: (.*)", printed)[1].replace(",", "").split()
     assert [round(int(size) / 20_000, 1) for size in sizes] == [0.4, 0.3, 0.2, 0.1]
+
+
+def test_the_readme_shows_what_the_explaining_example_prints(data, tmp_path):
+    script, table = ROOT / "examples" / "explain_segments.py", data / "real" / "telco_churn.parquet"
+    options = "--id", "customerID", "--outcome", "Churn", "--picture", "a.png", "--report", "a.html"
+    printed = run_python("-W", "error", script, table, *options, cwd=tmp_path).stdout
+    assert printed[printed.index("\n0: ") :] in (ROOT / "README.md").read_text()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.html", "a.png"]
+
+
+def test_the_explaining_example_picks_the_four_kinds_of_customer():
+    assert (
+        "4 clusters" in run_python("-W", "error", ROOT / "examples" / "explain_segments.py").stdout
+    )
 
 
 def test_the_example_reads_files(tmp_path):

@@ -128,8 +128,12 @@ def _features_of(
     frame: pl.DataFrame, labels: Labels, truth: Labels | None, options: EncodingOptions
 ) -> pl.DataFrame:
     """Without the labels, their distances and the truth, unless an argument spells them out."""
-    given = [each.name if isinstance(each, pl.Series) else each for each in (labels, truth)]
-    names = [name for name in given if isinstance(name, str) and name in frame]
+    names = [each for each in (labels, truth) if isinstance(each, str)]
+    # Labels that were computed from a column carry its name too.
+    series = [
+        each for each in (labels, truth) if isinstance(each, pl.Series) and each.name in frame
+    ]
+    names += [each.name for each in series if each.equals(frame[each.name], check_dtypes=True)]
     pairs = [re.escape(name) for name in names if is_label_pair(frame, name)]
     names += [c for c in frame.columns for p in pairs if re.fullmatch(rf"{p}_distance(_\d+)?", c)]
     kept = {*resolve_names(frame, "id", options.id), options.row_weights}

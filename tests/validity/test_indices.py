@@ -203,6 +203,13 @@ def test_any_kind_of_label_will_do():
     assert lazy.collect().row(0, named=True) == pytest.approx(expected)
 
 
+def test_only_the_labels_own_column_is_no_feature():
+    expected = scored(POINTS, (POINTS["x"] > 4).to_list())
+    assert scored(POINTS, POINTS["x"] > 4) == expected
+    frame = POINTS.with_columns(c=pl.col("x") > 4)
+    assert scored(frame, frame["c"]) == scored(frame, "c") == expected
+
+
 def test_nulls_in_the_truth_are_left_out():
     found = scored(POINTS, LABELS, truth=[*LABELS[:9], None, None, None])
     assert (found["truth_null_share"], found["adjusted_rand"], found["k"]) == (0.25, 1, 4)
