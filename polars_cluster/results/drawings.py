@@ -13,6 +13,7 @@ from polars_cluster.encoding.numbers import axis_of, read_numbers
 from polars_cluster.encoding.options import EncodingOptions
 from polars_cluster.engines.dendrogram import Dendrogram
 from polars_cluster.exceptions import ClusterTypeError
+from polars_cluster.messages import counted
 from polars_cluster.results.partitioned import Partitioned
 from polars_cluster.results.phrases import level_text, percent, shortened
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, spans_of, starts_of
@@ -23,7 +24,6 @@ MOST_MARKS = 5000
 MOST_CLUSTERS = 40
 _MOST_LEVELS = 30
 _STEPS = 100
-_CELL_TEXT = 24
 
 
 def branches_of(
@@ -194,26 +194,6 @@ def silhouette_outlines(
     return pl.concat(outlines), pl.DataFrame(names)
 
 
-def grid_cells(
-    across: Sequence[Any], down: Sequence[Any], headings: dict[str, dict[Any, str]], **fields: Any
-) -> pl.DataFrame:
-    """Cells at these keys. `headings` has each direction's keys, in order, with their text."""
-    columns: dict[str, Any] = {}
-    for direction, keys in (("across", across), ("down", down)):
-        texts, places = dict[Any, str](), {key: at for at, key in enumerate(headings[direction])}
-        for key, text in headings[direction].items():
-            # Equal headings would share a row or a column.
-            while text in texts.values():
-                text += "\u200b"
-            texts[key] = text
-        columns[direction] = pl.Series([texts[key] for key in keys], dtype=pl.String)
-        columns[f"{direction}_place"] = [places[key] for key in keys]
-    return pl.DataFrame(columns | fields)
-
-
-def cell_text(shown: str | None) -> str:
-    """Cut short, but with the share at its end."""
-    if shown is None or len(shown) <= _CELL_TEXT:
-        return shown or ""
-    level, _, share = shown.rpartition(" ")
-    return f"{shortened(level, _CELL_TEXT - len(share) - 1)} {share}"
+def left_out(**counts: int) -> str | None:
+    parts = [counted(count, f"more {noun}") for noun, count in counts.items() if count]
+    return f"Not shown: {' and '.join(parts)}." if parts else None

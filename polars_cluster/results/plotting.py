@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_cluster.encoding.encoder import Encoded
-from polars_cluster.encoding.groups import Arranged, GroupKeys, Groups
-from polars_cluster.encoding.levels import as_text
+from polars_cluster.encoding.groups import Arranged, Groups
 from polars_cluster.encoding.options import check_whole
 from polars_cluster.engines.dendrogram import Dendrogram
 from polars_cluster.exceptions import ClusterValueError
@@ -17,9 +16,10 @@ from polars_cluster.plots import charts
 from polars_cluster.results import drawings
 from polars_cluster.results.candidates import candidates_frame, notes_on
 from polars_cluster.results.drawings import MOST_CLUSTERS
+from polars_cluster.results.grids import migration_grid, profile_grid
 from polars_cluster.results.group_tree import GroupTree
 from polars_cluster.results.partitioned import Partitioned
-from polars_cluster.results.phrases import level_text, percent, shortened
+from polars_cluster.results.phrases import shortened
 from polars_cluster.results.profile import Profiled
 from polars_cluster.runtime.arrays import Codes, Indices
 from polars_cluster.validity.choice import Choice
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     import altair as alt
 
 _TIPS, _MOST_TIPS = 40, 1500
-_MOST_COLUMNS = 40
 
 
 class TreePlots:
@@ -120,31 +119,8 @@ class ClusteringPlots:
         draw, result, whole = charts("grids").profile, self._result, profile.filter(group=place)
         if not whole.height:
             raise ClusterValueError("there is no column to profile", "name some in `columns`.")
-        strength = whole.group_by("column").agg(pl.col("effect").abs().mean().round(9))
-        ranked = strength.sort("effect", "column", descending=[True, False], nulls_last=True)
-        names, clusters = (
-            ranked["column"][:_MOST_COLUMNS],
-            result._per_cluster().filter(group=place),
-        )
-        shown = clusters.head(MOST_CLUSTERS)
-        cells = whole.filter(
-            pl.col("column").is_in(names.implode()),
-            pl.col("cluster").is_in(shown["cluster"].implode()),
-        )
-        overall = cells.unique("column", maintain_order=True)
-        across = {c: f"{c} ({percent(s)})" for c, s in shown.select("cluster", "share").rows()}
-        grid = drawings.grid_cells(
-            [*cells["cluster"], *[None] * overall.height],
-            [*cells["column"], *overall["column"]],
-            {"across": across | {None: "all rows"}, "down": {n: shortened(n, 40) for n in names}},
-            text=[drawings.cell_text(t) for t in (*cells["shown"], *overall["shown_overall"])],
-            value=[*cells["effect"].fill_null(0.0), *[0.0] * overall.height],
-            tip=[*cells["trait"].fill_null(""), *overall["shown_overall"].fill_null("")],
-        )
-        left_out = _left_out(
-            cluster=clusters.height - shown.height, column=ranked.height - len(names)
-        )
-        chart: alt.LayerChart = draw(grid, f"{self._name} (share of the rows)", left_out)
+        cells, note = profile_grid(whole, result._per_cluster().filter(group=place))
+        chart: alt.LayerChart = draw(cells, f"{self._name} (share of the rows)", note)
         return chart
 
     def silhouette(self, *, group: object = ...) -> "alt.LayerChart":
@@ -162,7 +138,7 @@ class ClusteringPlots:
         mean, error = (each[place] for each in survey.silhouette())
         note = f"The dashed line is the mean, {mean:.3f}"
         note += "." if survey.exact[place] else f" ± {error:.3f}, from a sample."
-        note += f" {_left_out(cluster=count - names.height) or ''}"
+        note += f" {drawings.left_out(cluster=count - names.height) or ''}"
         chart: alt.LayerChart = draw(widths, names, mean, self._name, note.strip())
         return chart
 
@@ -218,44 +194,13 @@ class ComparisonPlots:
         draw, cells = charts("grids").migration, self._migration
         *keys, first, second, _, _, _ = cells.columns
         groups = Groups.of(cells, keys)
-        place = GroupKeys(groups.keys.frame).place_of(group)
+        place = groups.keys.place_of(group)
         cells = cells if groups.numbers is None else cells.filter(groups.numbers == place)
         if not cells.height:
             raise ClusterValueError("there are no rows to draw")
-        sides, headings, left_out = [], {}, 0
-        for direction, name, absent in (("down", first, "added"), ("across", second, "dropped")):
-            labels = cells[name].alias("value")
-            side = pl.DataFrame({"absent": cells["status"] == absent, "label": labels})
-            side = side.with_columns(text=as_text(labels), rows=cells["rows"])
-            totals = side.group_by("absent", "label", "text").agg(pl.col("rows").sum())
-            kept = totals.sort("rows", "text", descending=[True, False]).head(MOST_CLUSTERS)
-            left_out += totals.height - kept.height
-            sides.append(side.select("absent", "text").rows())
-            headings[direction] = {
-                (gone, text): f"({absent})"
-                if gone
-                else "(none)"
-                if text is None
-                else shortened(level_text(text), 20)
-                for gone, text in kept.sort("absent", "label", nulls_last=True)
-                .select("absent", "text")
-                .rows()
-            }
-        shown = [
-            a in headings["down"] and b in headings["across"] for a, b in zip(*sides, strict=True)
-        ]
-        down, across = ([key for key, on in zip(side, shown, strict=True) if on] for side in sides)
-        counts = cells.filter(pl.Series(shown)).select("rows", "share").rows()
-        grid = drawings.grid_cells(
-            across,
-            down,
-            headings,
-            text=pl.Series([f"{rows:,}" for rows, _ in counts], dtype=pl.String),
-            value=[share for _, share in counts],
-            tip=[f"{counted(rows, 'row')}, {percent(share)}" for rows, share in counts],
-        )
+        grid, note = migration_grid(cells[first, second], cells[:, -3:])
         titles = f"{shortened(first)} before", f"{shortened(first)} after"
-        chart: alt.LayerChart = draw(grid, titles, _left_out(label=left_out))
+        chart: alt.LayerChart = draw(grid, titles, note)
         return chart
 
 
@@ -289,8 +234,3 @@ def _candidates(choice: Choice, place: int) -> "alt.FacetChart":
     ]
     chart: alt.FacetChart = draw(frame, choice.criterion, notes)
     return chart
-
-
-def _left_out(**counts: int) -> str | None:
-    parts = [counted(count, f"more {noun}") for noun, count in counts.items() if count]
-    return f"Not shown: {' and '.join(parts)}." if parts else None
