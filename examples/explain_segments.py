@@ -23,6 +23,8 @@ def main():
     parser.add_argument("--report", type=Path, help="where to write an HTML report")
     parser.add_argument("--picture", type=Path, help="where to write a .png or .svg picture")
     arguments = parser.parse_args()
+    if arguments.picture and arguments.picture.suffix not in (".png", ".svg"):
+        parser.error("--picture must end in .png or .svg")
     sys.stdout.reconfigure(errors="backslashreplace")
 
     customers = read_table(arguments.file) if arguments.file else synthetic_customers()

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from polars_cluster.encoding.columns import require_column
@@ -19,10 +19,12 @@ def is_values(given: object) -> bool:
 
 
 def as_labels(argument: str, values: Any) -> pl.Series:
-    values = values if isinstance(values, pl.Series | np.ndarray) else list(values)
-    if isinstance(values, list) or values.dtype == object:
-        # As in pandas, NaN among text is null.
-        values = [None if isinstance(v, float) and v != v else v for v in values]
+    if not isinstance(values, pl.Series):
+        try:
+            # As in pandas, NaN among text is null.
+            values = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError):
+            values = list(values)
     labels = pl.Series(values=values, strict=False).alias("value")
     if labels.dtype.is_nested() or labels.dtype.is_object():
         raise ClusterTypeError(f"the labels in `{argument}` are {labels.dtype}, not single values")

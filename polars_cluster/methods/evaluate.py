@@ -107,9 +107,10 @@ def evaluate(
     )
     with Progress.checked(progress) as bar:
         table = collected("frame", frame)
-        given = _coded(read_labels("labels", labels, table), noise)
+        given = _coded(values := read_labels("labels", labels, table), noise)
         classes = None if truth is None else read_labels("truth", truth, table)
-        encoded = encode_frame(_features_of(table, labels, truth, options), options)
+        sources = [a if isinstance(a, str) else b for a, b in ((labels, values), (truth, classes))]
+        encoded = encode_frame(_features_of(table, sources, options), options)
         division, rows = _divide(encoded, given)
         classes = None if classes is None else classes.gather(rows)
         survey, counts = Survey(division, sample, seed, bar), _count_rows(encoded, given)
@@ -125,15 +126,13 @@ def _coded(labels: pl.Series, noise: object) -> Codes:
 
 
 def _features_of(
-    frame: pl.DataFrame, labels: Labels, truth: Labels | None, options: EncodingOptions
+    frame: pl.DataFrame, given: Sequence[object], options: EncodingOptions
 ) -> pl.DataFrame:
     """Without the labels, their distances and the truth, unless an argument spells them out."""
-    names = [each for each in (labels, truth) if isinstance(each, str)]
-    # Labels that were computed from a column carry its name too.
-    series = [
-        each for each in (labels, truth) if isinstance(each, pl.Series) and each.name in frame
-    ]
-    names += [each.name for each in series if each.equals(frame[each.name], check_dtypes=True)]
+    names = [each for each in given if isinstance(each, str)]
+    # Values that were taken from a column are known by their content, as names come and go.
+    for values in (each for each in given if isinstance(each, pl.Series)):
+        names += [each.name for each in frame if each.equals(values, check_dtypes=True)]
     pairs = [re.escape(name) for name in names if is_label_pair(frame, name)]
     names += [c for c in frame.columns for p in pairs if re.fullmatch(rf"{p}_distance(_\d+)?", c)]
     kept = {*resolve_names(frame, "id", options.id), options.row_weights}

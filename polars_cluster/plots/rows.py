@@ -29,7 +29,10 @@ def scatter(
         elif dtype.is_temporal():
             channels.append(channel(f"{field}:T", title=title, scale=alt.Scale(type="utc")))
         else:
-            channels.append(channel(f"{field}:N", title=title, axis=alt.Axis(labelOverlap=True)))
+            order = [inert(level) for level in points[field].unique().sort()]
+            axis = alt.Axis(labelAngle=-30 * (field == "x" and len("".join(order)) > 70))
+            channels.append(channel(f"{field}:N", title=title, axis=axis, sort=order))
+            points = points.cast({field: pl.String})
             # Rows of one level would hide each other.
             offset = (alt.XOffset if field == "x" else alt.YOffset)(f"{field}_jitter:Q")
             channels.append(offset.scale(domain=[-0.15, 1.15]))

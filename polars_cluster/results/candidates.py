@@ -66,8 +66,8 @@ def check_no_criterion(criterion: object) -> None:
 
 def candidates_frame(choice: Choice) -> pl.DataFrame:
     """It begins with the place of each `group`."""
-    groups, places = np.nonzero(np.diff(choice.counts, axis=0, prepend=0).T)
-    picked = choice.counts[places, groups] == choice.picked_counts[groups]
+    groups, places = np.nonzero(choice.offered.T)
+    picked = places == choice.picks[groups]
     figures = {n: pl.Series(v[places, groups], nan_to_null=True) for n, v in choice.figures.items()}
     notes = pl.Series(notes_on(choice), dtype=pl.String).gather(groups)
     return pl.DataFrame(

@@ -15,7 +15,7 @@ from polars_cluster.engines.dendrogram import Dendrogram
 from polars_cluster.exceptions import ClusterTypeError
 from polars_cluster.messages import counted
 from polars_cluster.results.partitioned import Partitioned
-from polars_cluster.results.phrases import level_text, percent, shortened
+from polars_cluster.results.phrases import level_text, percent, shortened, time_unit, told_apart
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, spans_of, starts_of
 from polars_cluster.validity.projection import project
 
@@ -137,30 +137,35 @@ def components(
     return [pl.Series(each) for each in scaled.T], titles
 
 
-def drawn_column(frame: pl.DataFrame, argument: str, name: object, rows: Indices) -> pl.Series:
-    """These rows of a column, as numbers, moments or text."""
+def drawn_column(
+    frame: pl.DataFrame, argument: str, name: object, rows: Indices
+) -> tuple[pl.Series, str]:
+    """These rows of a column as numbers, moments or an Enum of texts; and its title."""
     if not isinstance(name, str):
         raise ClusterTypeError(f"`{argument}` must be the name of a column", "give `x` and `y`.")
-    options = EncodingOptions(name, None, None, None, None, None, "impute")
+    options, title = EncodingOptions(name, None, None, None, None, None, "impute"), shortened(name)
     first, *others = (c.series for c in list_columns(frame[rows], options, {}) if not c.set_aside)
     if others or first.dtype.is_nested() or first.dtype.is_object():
         raise ClusterTypeError(f"`{argument}` names {name!r}, which has no single value to draw")
-    if isinstance(first.dtype, pl.Datetime | pl.Date):
-        return (
-            first.cast(pl.Datetime("ms"))
-            if first.dtype == pl.Date
-            else first.dt.replace_time_zone(None)
-        )
-    if axis_of(first.dtype) and first.dtype != pl.Boolean:
+    if (axis := axis_of(first.dtype)) in ("date", "datetime"):
+        return first.dt.replace_time_zone(None) if axis == "datetime" else first.cast(
+            pl.Datetime("ms")
+        ), title
+    if axis and first.dtype != pl.Boolean:
         values = read_numbers(first)
-        return pl.Series(np.where(np.isfinite(values), values, np.nan), nan_to_null=True)
+        values = np.where(np.isfinite(values), values, np.nan)
+        if axis != "number":
+            unit, seconds = time_unit(np.nanmax(abs(values), initial=0))
+            values, title = values / seconds, f"{title} ({unit})"
+        return pl.Series(values, nan_to_null=True), title
     texts = first.cast(pl.String) if first.dtype == pl.Boolean else as_text(first)
-    common = set(
-        texts.value_counts().sort("count", "value", descending=True)["value"][:_MOST_LEVELS]
-    )
+    counts = pl.DataFrame({"level": first, "text": texts}).group_by("level", "text").len()
+    common = counts.sort("len", "text", descending=True).head(_MOST_LEVELS)
+    shown = {text: level_text(text) for text in common.sort("level", nulls_last=True)["text"]}
+    names = told_apart(shown | {...: "(other)"})
     return pl.Series(
-        [level_text(text) if text in common else "(other)" for text in texts], dtype=pl.String
-    )
+        [names.get(t, names[...]) for t in texts], dtype=pl.Enum(names.values())
+    ), title
 
 
 def has_long_tail(values: pl.Series) -> bool:

@@ -8,7 +8,7 @@ import polars as pl
 from polars_cluster.encoding.levels import as_text
 from polars_cluster.messages import counted
 from polars_cluster.results.drawings import MOST_CLUSTERS, left_out
-from polars_cluster.results.phrases import level_text, percent, shortened
+from polars_cluster.results.phrases import level_text, percent, shortened, told_apart
 
 _MOST_COLUMNS = 40
 _CELL_TEXT, _HEADING = 24, 20
@@ -78,12 +78,7 @@ def _labels_side(labels: pl.Series, figures: pl.DataFrame, status: str) -> _Side
 def _cells(across: _Side, down: _Side, **fields: Any) -> pl.DataFrame:
     columns = {}
     for direction, (keys, headings) in (("across", across), ("down", down)):
-        texts, places = dict[Any, str](), {key: at for at, key in enumerate(headings)}
-        for key, text in headings.items():
-            # Equal headings would share a row or a column.
-            while text in texts.values():
-                text += "\u200b"
-            texts[key] = text
+        texts, places = told_apart(headings), {key: at for at, key in enumerate(headings)}
         columns[direction] = pl.Series(list(map(texts.get, keys)), dtype=pl.String)
         columns[f"{direction}_place"] = pl.Series(list(map(places.get, keys)), dtype=pl.Int64)
     return pl.DataFrame(columns | fields).drop_nulls(list(columns))

@@ -152,9 +152,11 @@ class Partitioned(Result):
         clusters = self._per_cluster()
         traits = profile.select("trait", "effect", "shown").rows()
         spans = spans_of(np.arange(clusters.height + 1) * (profile.height // clusters.height))
-        texts = [
-            description(s, traits[span]) for s, span in zip(clusters["share"], spans, strict=True)
-        ]
+        roster, weights = self._roster, [None] * clusters.height
+        if len(roster.weights):
+            weights = (roster.masses / roster.overall(roster.masses)).tolist()
+        parts = zip(clusters["share"], weights, spans, strict=True)
+        texts = [description(share, weight, traits[span]) for share, weight, span in parts]
         return clusters.with_columns(description=pl.Series(texts))
 
     def _per_cluster(self) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Per row: its silhouette, its runner-up, how far out it lies, and which columns put it there."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 
 from polars_cluster.distances.centres import cluster_means
 from polars_cluster.distances.stack import Stack
+from polars_cluster.distances.table import Table
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.results.partitioned import Partitioned
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, ratio
@@ -88,6 +90,10 @@ class Standings:
         places = {name: place for place, name in enumerate(names)}
         columns = np.array([places[name] for name, _ in encoded.layout.axis_keys()], np.int64)
         tables = [encoded.encoding.filled(stack) for stack, _ in encoded.placed]
+        if encoded.geometry.name == "haversine":
+            tables = [
+                _on_local_maps(result, *each) for each in zip(tables, result._assigned, strict=True)
+            ]
         means = cluster_means(tables[0], result._fitted_labels, int(result._starts[-1]))[0]
         table = tables[0].followed_by(tables[1]) if tables[1:] else tables[0]
         labels = np.concatenate(result._assigned)
@@ -121,6 +127,18 @@ def leading_columns(shares: pl.DataFrame) -> dict[str, pl.Series]:
         "column": pl.Series(names).gather(values.argmax(axis=1)),
         "column_share": pl.Series(values.max(axis=1)),
     }
+
+
+def _on_local_maps(result: Partitioned, table: Table, labels: Codes) -> Table:
+    """Longitudes as degrees of arc east of a member of the cluster, also across the date line."""
+    fitted, north = result._encoded.table.rows.numbers, result._encoded.geometry.latitude
+    labelled, numbers = result._fitted_labels, table.rows.numbers.copy()
+    westmost = np.full(len(result._numbers), 360.0)
+    np.minimum.at(westmost, labelled, fitted[:, 1 - north])
+    shrinking = np.cos(np.radians(cluster_means(result._encoded.table, labelled, len(westmost))[0]))
+    east = (numbers[:, 1 - north] - westmost[labels] + 180) % 360 - 180
+    numbers[:, 1 - north] = east * shrinking[labels, north]
+    return replace(table, rows=table.rows._replace(numbers=numbers))
 
 
 def _placed(result: Partitioned) -> Iterator[tuple[Stack, Codes]]:

@@ -79,11 +79,16 @@ class ClusteringPlots:
         rows = Arranged(encoded.fitted_rows, encoded.stack.starts).among(places + span.start)
         if x is None and y is None and [f.kind for f in encoded.features] == ["numeric"] * 2:
             x, y = (feature.name for feature in encoded.features)
+            if encoded.geometry.name == "haversine":
+                y = encoded.layout.features[encoded.geometry.latitude].name
+                x = encoded.layout.features[1 - encoded.geometry.latitude].name
         if x is None and y is None:
             (xs, ys), titles = drawings.components(encoded, place, places, weights)
         else:
-            xs, ys = (drawings.drawn_column(encoded.frame, *a, rows) for a in (("x", x), ("y", y)))
-            titles = [shortened(str(each)) for each in (x, y)]
+            (xs, x), (ys, y) = (
+                drawings.drawn_column(encoded.frame, *each, rows) for each in (("x", x), ("y", y))
+            )
+            titles = [x, y]
         jitter = np.random.default_rng(0).random((2, len(rows))).round(3)
         points = pl.DataFrame(
             {
@@ -95,7 +100,7 @@ class ClusteringPlots:
             | {
                 f"{n}_jitter": j
                 for n, j, v in zip("xy", jitter, (xs, ys), strict=True)
-                if v.dtype == pl.String
+                if v.dtype == pl.Enum
             }
         ).drop_nulls()
         count = span.stop - span.start

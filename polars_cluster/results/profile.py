@@ -155,7 +155,7 @@ def _profile(roster: Roster, subject: Subject) -> _Part:
         refuse_infinities(name, values)
     part |= _of_numbers(roster, name, dtype, origin, runs)
     ends = np.append(runs.lows, runs.highs)
-    if len(runs.values) and not (dtype.is_temporal() or origin or (ends * (1 - ends) < 0).any()):
+    if len(runs.values) and not (dtype.is_temporal() or origin or ((ends < 0) | (ends > 1)).any()):
         flags = levels.flags_of(values)
         if not (flags.codes == levels.UNSEEN).any():
             part |= _of_levels(roster, name, flags)
@@ -178,14 +178,18 @@ def _of_numbers(roster: Roster, name: str, dtype: pl.DataType, origin: int, runs
     effects, start = runs.contrasts(roster.starts), float(origin)
 
     # Where most values are the same, as with counts, medians hide what means show.
-    by_median = ((medians - all_medians) * effects > 0) | ~((means - all_means) * effects > 0)
-    shown = np.where(by_median, [medians, all_medians], [means, all_means])
+    by_median, by_mean = (
+        np.sign(ours / 2 - all_ / 2) * effects > 0
+        for ours, all_ in ((medians, all_medians), (means, all_means))
+    )
+    measures = [
+        ("median" if a else "mean" if b else None) for a, b in zip(by_median, by_mean, strict=True)
+    ]
+    shown = np.where(by_median | ~by_mean, [medians, all_medians], [means, all_means])
     texts = phrases.figures(dtype, origin, *shown)
     traits = [
-        phrases.number_trait(name, dtype, effect, "median" if median else "mean", pair)
-        if pair[0]
-        else None
-        for effect, median, pair in zip(effects.tolist(), by_median, texts, strict=True)
+        phrases.number_trait(name, dtype, effect, measure, pair) if pair[0] else None
+        for effect, measure, pair in zip(effects.tolist(), measures, texts, strict=True)
     ]
     missing = np.maximum(roster.masses - runs.masses, 0) * (runs.sizes < roster.sizes)
     null_share, all_nulls, null_effects = _shares(roster, missing, roster.overall(missing))
@@ -197,10 +201,15 @@ def _of_numbers(roster: Roster, name: str, dtype: pl.DataType, origin: int, runs
         [f"{'mean ' * mean}{text}" if text else None for text in pair]
         for mean, pair in zip(alike.tolist(), phrases.figures(dtype, origin, *shown), strict=True)
     ]
-    for at in np.flatnonzero(null_effects > np.fmax(abs(effects), phrases.NOTABLE)).tolist():
+    # Having fewer nulls than the rest is a trait only where the values say nothing.
+    bar = np.fmax(abs(effects), phrases.NOTABLE)
+    by_nulls = (null_effects > bar) | ((-null_effects > bar) & (bar == phrases.NOTABLE))
+    for at in np.flatnonzero(by_nulls).tolist():
         traits[at] = phrases.level_trait(name, None, null_share[at], all_nulls[at])
         effects[at], cells[at][0] = null_effects[at], f"missing {phrases.percent(null_share[at])}"
     totals = ratio(parts + start * shares, all_means + start)
+    # Where some clusters' sums are negative, the others' are no shares.
+    totals[roster.overall(np.where(totals < 0, 1.0, 0.0)) > 0] = np.nan
     return {
         "effect": effects,
         "mean": means + start,
@@ -243,16 +252,19 @@ def _of_levels(roster: Roster, name: str, coded: levels.Coded, *, tags: bool = F
     telling = best_of_runs(np.where(overall > 0, abs(leads) + 1e-9 * (leads > 0), np.nan), starts)
     dominant = (shares[leading] > 0.5) & ~(leads[leading] < 0.7 * abs(leads[telling]))
     telling = np.where(dominant, leading, telling)
-    yes = None if tags else phrases.yes_among(texts[:-1])
+    answers = {} if tags else phrases.answers_among(texts[:-1])
+    yes = max(answers, key=answers.__getitem__) if len(answers) == len(order) == 2 else None
     if yes is not None:
         # A flag is always told by its yes, so that the clusters can be compared.
         strengths = np.nan_to_num(abs(leads)) + np.where(held == yes, 1e-9, -1e-9)
         telling = best_of_runs(
-            np.where((held == yes) | (held == len(order)), strengths, -1), starts
+            np.where((held == yes) | ((held == len(order)) & (leads > 0)), strengths, -1), starts
         )
     effects = leads[telling]
     null_share = sum_by(clusters, shares * (held == len(order)), members.k)
-    told = [(texts[held[at]], shares[at], overall[at]) for at in telling.tolist()]
+    told = [
+        (texts[held[at]], shares[at], overall[at], answers.get(held[at])) for at in telling.tolist()
+    ]
     usual = best_of_runs(overall + (held == yes), starts)
     return {
         "effect": effects,
@@ -262,7 +274,7 @@ def _of_levels(roster: Roster, name: str, coded: levels.Coded, *, tags: bool = F
         "null_share": null_share,
         "trait": [phrases.level_trait(name, *each) for each in told],
         "shown": [
-            f"{phrases.level_text(text)} {phrases.percent(share)}" for text, share, _ in told
+            f"{phrases.level_text(text)} {phrases.percent(share)}" for text, share, *_ in told
         ],
         "shown_overall": [
             f"{phrases.level_text(texts[held[at]])} {phrases.percent(overall[at])}" for at in usual

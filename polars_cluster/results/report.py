@@ -86,7 +86,9 @@ def write(
     if columns is not None:
         known = {each.name for each in subjects}
         subjects += [
-            each for each in subjects_of(result._encoded, columns) if each.name not in known
+            each._replace(name=f"{each.name} (added)") if each.name in known else each
+            for each in subjects_of(result._encoded, columns)
+            if not each.feature
         ]
     page = _Page(
         result, plots, svg, result._profile if columns is None else result._profile_of(subjects)
@@ -117,7 +119,10 @@ class _Page:
             yield tag("h1", ", ".join(shortened(f"{name}: {key}") for name, key in pairs))
         yield tag("h2", "The clusters")
         yield _sizes(result, described, 25 * MOST_CLUSTERS)
-        yield tag("p", "A figure after “against” is that of all rows.", class_="note")
+        note = "A figure after “against” is that of all rows."
+        if weights := result._encoded.encoding.row_weights:
+            note += f" All figures but the counts of rows are weighted by {shortened(weights)}."
+        yield tag("p", note, class_="note")
         yield self._figure(plots.scatter(group=group))
         if profile.height:
             yield tag("h2", "What sets each apart")

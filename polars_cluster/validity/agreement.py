@@ -27,7 +27,7 @@ def best_matching(left: Indices, right: Indices, counts: Floats) -> Mask:
     rows, columns = (np.unique(labels, return_inverse=True)[1] for labels in (left, right))
     height, width = rows.max() + 1, columns.max() + 1
     # Each row has a spare column of its own, so that all can be matched.
-    spare, ceiling = np.arange(height), counts.max() + 1
+    spare, ceiling = np.arange(height), 2 * counts.max()
     costs = np.append(ceiling - counts, np.full(height, ceiling))
     cells = np.array([np.append(rows, spare), np.append(columns, width + spare)], np.int32)
     partners = min_weight_full_bipartite_matching(csr_array((costs, tuple(cells))))[1]

@@ -85,13 +85,16 @@ def _imitations(
     """Endless tables of numbers from the model and unrelated levels, each divided by `counts`."""
     geometry, table = division.geometry_of(group), division.stack[group]
     rng = np.random.default_rng(seed)
-    rows = round(division.totals[group] / division.row_worth[group])
-    rows = min(rows, max(most_rows, _ROWS_PER_CLUSTER * max(counts)))
+    copies = round(division.totals[group] / division.row_worth[group])
+    rows = min(copies, max(most_rows, _ROWS_PER_CLUSTER * max(counts)))
     sample = sample_rows(table, content_keys(table), rows, rng.random())[0]
     running = np.cumsum(sample.row_weights())
     like = geometry.filled(
         sample.take(running.searchsorted((np.arange(rows) + 0.5) / rows * running[-1]))
     )
+    # Copies of a row of measurements are no accident, and would be tight clusters in any cloud.
+    values = np.count_nonzero(np.diff(np.sort(sample.rows.numbers, axis=0), axis=0), axis=0)
+    copied = model is _one_cloud and values.max(initial=0) > max(len(sample) / 2, _FEW_VALUES)
     draw = _shuffled(like) if geometry.metric.reading.as_codes else model(like)
     while True:
         # Tags make rows of uneven length, whose levels can only move together.
@@ -99,6 +102,8 @@ def _imitations(
         if not len(made.starts):
             made = made._replace(codes=rng.permuted(made.codes.reshape(rows, -1), axis=0).ravel())
         table = replace(like, rows=made._replace(numbers=np.ascontiguousarray(draw(rng))))
+        if copied:
+            table = table.take(np.arange(min(len(sample), rows)), sample.rows.weights[:rows])
         points = geometry.points(table)
         labels = refit(geometry.on_points(), points, counts, seed)
         yield [Division.of(geometry, table, points, each) for each in labels]

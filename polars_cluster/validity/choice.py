@@ -26,9 +26,11 @@ _LOWER_IS_BETTER = "davies_bouldin", "aic", "bic"
 _ALWAYS_SHOWN = "silhouette", "silhouette_error", "calinski_harabasz", "davies_bouldin"
 # A cluster under this part of an even share is a splinter.
 _SPLINTER = 0.1
+_RARE = 0.01
 # By what share a silhouette may fall short of the best, and at a knee.
 _NEARLY_BEST, _NEAR_A_KNEE = 0.01, 0.2
 _KNEE = 2.5
+_FAR_GAP = 0.3
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,9 @@ class Choice:
     """The arrays are (candidates, groups), or per group."""
 
     criterion: Criterion
-    counts: Indices  # of clusters; a group with few distinct rows repeats its highest
+    counts: Indices  # of clusters
     figures: dict[str, Floats]
+    offered: Mask  # whether it is a count that was wanted, or else the only one to be had
     set_aside: Mask
     picks: Indices  # per group, the place of its candidate
     exact: Mask  # per group, whether no figure came from a sample
@@ -59,10 +62,11 @@ def choose(
     progress: Progress,
     *,
     most: int | None = None,
+    aims: bool = False,
 ) -> Choice:
     """There is a division for each wanted count, which ascend. Only one is held at a time.
 
-    The rows allow no count above `most`.
+    The rows allow no count above `most`. If the method only `aims` at a count, any other will do.
     """
     rows, all_counts, exact = list[dict[str, Floats]](), list[Indices](), list[Mask]()
     progress.stage("choosing k", len(wanted))
@@ -80,27 +84,41 @@ def choose(
         figures["gap"] = expected - figures["gap"]
     if criterion == "elbow":
         figures["elbow"] = _sag(counts, figures["objective"])
-    splintered = figures["smallest_share"] < _SPLINTER / counts
-    scored = ~np.isnan(figures[criterion])
+    # A group with few distinct rows stops short of the higher counts.
+    offered = np.array([(each != counts[:at]).all(axis=0) for at, each in enumerate(counts)])
+    offered[1:] &= aims | (counts == np.array(wanted)[:, None])[1:]
+    picks, set_aside = _pick_whole(criterion, figures, offered, counts)
+
+    groups, lowest = np.arange(len(picks)), counts.min(axis=0)
+    highest = np.where(offered, counts, 0).max(axis=0)
+    likeliest = _pick_whole("silhouette", figures, offered, counts)[0]
+    widths, unstructured = figures["silhouette"][likeliest, groups], np.zeros(len(picks), np.bool_)
+    progress.stage("comparing with chance", len(groups))
+    for group in np.flatnonzero((lowest < highest) & ~np.isnan(widths)).tolist():
+        k = int(counts[likeliest[group], group])
+        unstructured[group] = widths[group] <= chance_silhouette(division, group, k, refit, seed)
+        progress.advance()
+    picks = np.where(unstructured & (counts[0] == 1), 0, picks)
+    picked, inside = counts[picks, groups], (lowest < highest) & ~unstructured
+    return Choice(
+        *(criterion, counts, figures, offered, set_aside, picks, np.all(exact, axis=0)),
+        unstructured=unstructured,
+        at_lowest=inside & (picked == lowest) & (picked > 1),
+        at_highest=inside & (picked >= wanted[-1]) & (wanted[-1] != most),
+    )
+
+
+def _pick_whole(
+    criterion: Criterion, figures: dict[str, Floats], offered: Mask, counts: Indices
+) -> tuple[Indices, Mask]:
+    """The picks, and the candidates that are set aside for their splinters."""
+    shares, scored = figures["smallest_share"], offered & ~np.isnan(figures[criterion])
+    splintered = shares < _SPLINTER / counts
     set_aside = splintered & (scored & ~splintered & (counts > 1)).any(axis=0)
     picks = _pick(criterion, figures, scored & ~set_aside, counts)
-
-    groups = np.arange(len(picks))
-    picked, widths = counts[picks, groups], figures["silhouette"][picks, groups]
-    unstructured, several = picked == 1, counts[0] < counts[-1]
-    progress.stage("comparing with chance", len(groups))
-    for group in np.flatnonzero(several & ~np.isnan(widths)).tolist():
-        bar = chance_silhouette(division, group, int(picked[group]), refit, seed)
-        unstructured[group] = widths[group] <= bar
-        progress.advance()
-    unstructured &= several
-    picks = np.where(unstructured & (counts[0] == 1), 0, picks)
-    inside = several & ~unstructured
-    return Choice(
-        *(criterion, counts, figures, set_aside, picks, np.all(exact, axis=0), unstructured),
-        at_lowest=inside & (picked == counts[0]),
-        at_highest=inside & (picked == wanted[-1]) & (wanted[-1] != most),
-    )
+    # A rare cluster that the winner has too is no reason to prefer its slices of the rest.
+    set_aside &= shares < np.maximum(0.9 * shares[picks, np.arange(len(picks))], _RARE)
+    return _pick(criterion, figures, scored & ~set_aside, counts), set_aside
 
 
 def _check_criterion(criterion: Criterion, division: Division) -> None:
@@ -154,8 +172,12 @@ def _pick(
         allowed = np.where(_knees(counts, figures["objective"]), _NEAR_A_KNEE, _NEARLY_BEST)
         merits = np.where(open_ & (merits >= best - allowed * abs(best)), counts, 0)
     elif criterion == "gap":
-        # The first that the next does not clearly beat.
+        # The first that the next does not clearly beat, unless a later one is far higher.
         bars = np.where(open_, merits - figures["gap_error"], -np.inf)
-        merits = open_ & (merits >= np.vstack([bars[1:], np.full(len(best), -np.inf)]))
+        merits = (
+            open_
+            & (merits >= best - _FAR_GAP)
+            & (merits >= np.vstack([bars[1:], np.full(len(best), -np.inf)]))
+        )
     picks: Indices = merits.argmax(axis=0)
     return picks

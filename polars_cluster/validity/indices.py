@@ -37,6 +37,7 @@ def internal_indices(survey: Survey) -> Scores:
         between = between_squares(table, means, division.masses, division.starts).sum(axis=1)
     else:
         between = ratio(survey.per_group(survey.reach.squares), 2 * division.totals) - within
+        between = np.where(survey.exact, between, np.maximum(between, 0))
     sizes = division.masses / worth[division.groups]
     per_pair = np.where(sizes > 1, 2 * spreads * ratio(sizes, sizes - 1), 0.0)
     squares = {

@@ -110,7 +110,28 @@ class Survey:
         as_member = self.members.weights[self._scored_weights > 0]
         unseen = np.maximum(weights - own + 3 * (as_member - own), 0) / totals[groups]
         variances = ratio(self.per_group(unseen * steps * steps / 2), totals)
-        return ratio(self.per_group(widths), totals), np.sqrt(variances)
+        return ratio(self.per_group(widths), totals), np.sqrt(variances + self._bias**2)
+
+    @cached_property
+    def _bias(self) -> Floats:
+        """Per group. The least of several sampled means is too low, and twice as much so with a
+        quarter of the members."""
+        division, labels = self.division, self.scored_labels
+        groups, count = division.groups[labels], division.points.count
+        places = np.flatnonzero(((division.counts > 2) & ~self.exact)[groups])[::4]
+        if not len(places):
+            return np.zeros(count)
+        rows, weights, own = self.members
+        held, sampled = division.labels[rows], weights > 1.5 * own
+        kept = ~sampled | ((np.arange(len(held)) - held.searchsorted(held)) % 4 == 0)
+        asked, fewer = self.scored.rows[places], (weights * (1 + 3 * sampled))[kept]
+        found = reach(division, rows[kept], fewer, division.points.take(asked), labels[places])
+        rough = self._widths(
+            found._replace(own=self.reach.own[places]), labels[places], division.weights[asked]
+        )
+        shares = self.scored.weights[places]
+        changes = sum_by(groups[places], shares * (rough.values - self.widths[places]), count)
+        return np.nan_to_num(ratio(changes, sum_by(groups[places], shares, count)))
 
     def widths_of(self, rows: Stack, labels: Codes, weights: Floats) -> Widths:
         """The silhouettes of any points, which have these weights among the members."""

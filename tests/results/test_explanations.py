@@ -35,6 +35,8 @@ def test_a_profile_follows_the_definitions(rows):
         assert found["used"] == (found["column"] in ("x000", "x001", "word"))
         if frame[found["column"]].dtype.is_numeric():
             expected = oracles.number_profile(values, inside)
+            if found["column"].startswith("x"):
+                expected["total_share"] = None
             if "missing" in found["trait"]:
                 del expected["effect"]
             assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-12)
@@ -139,6 +141,34 @@ def test_a_flag_is_told_by_its_yes(pair):
     values = [pair[at] for at in (0, 1, 0, 1, 1, 1)]
     assert traits(values) == ["more often c (50% against 33%)", "never c (0% against 33%)"]
     assert TWO.profile(pl.Series("c", values))["effect"].to_list() == [0.5, -0.5]
+
+
+def test_codes_are_not_answers_and_nulls_hide_no_flag():
+    assert traits(["SE"] * 4 + ["NO"] * 2)[1] == "c always 'NO'"
+    assert traits(["X"] * 4 + ["Y"] * 2)[1] == "c always 'Y'"
+    assert traits([True, False, False, False, None, None])[0] == "more often c (25% against 17%)"
+    assert traits([5, 6, 5, 6, None, None])[0] == "never missing c (0% against 33%)"
+
+
+def test_extreme_values_are_told_without_error():
+    assert traits([datetime(2020, 1, 1)] * 4 + [datetime.max] * 2)[1].startswith("late c")
+    assert traits([1e200] * 4 + [2e200] * 2)[1] == "high c (median 2e+200 against 1e+200)"
+    assert traits([2**63] * 4 + [2**63 + 9] * 2, pl.UInt64)[1] == "more often high c"
+    assert TWO.profile(pl.Series([-5, -5, 1, 1, 4, 5]))["total_share"].null_count() == 2
+
+
+def test_a_description_gives_the_share_of_the_weight():
+    frame = pl.DataFrame({"x": [1, 2, 3, 50], "w": [1, 1, 1, 97]})
+    lines = frame.cluster.kmeans(2, row_weights="w").describe()["description"]
+    assert lines[0].startswith("75% of rows and 3% of the weight: low x")
+
+
+def test_coordinates_are_blamed_rightly_across_the_date_line():
+    east = [179.9, 179.8, 179.9, -179.9, -179.8, -179.9, 179.9]
+    frame = pl.DataFrame({"lat": [0, 1, -1, 0, 1, -1, 8], "lon": east})
+    cut = frame.cluster.divisive(1, metric="haversine", columns=["lat", "lon"])
+    assert cut.outliers().select("row", "column").rows() == [(6, "lat")]
+    assert set(cut.plot.scatter().data["x"]) == set(east)
 
 
 def test_rounding_never_hides_a_figure():

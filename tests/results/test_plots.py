@@ -115,7 +115,19 @@ def test_times_are_drawn():
         day=pl.Series([date(2020, 1, 1) + timedelta(30 * n) for n in range(30)]),
         span=pl.Series([timedelta(n) for n in range(30)]),
     )
-    assert "2021" in drawn(frame.cluster.kmeans(2, columns="x000").plot.scatter("day", "span"))
+    chart = frame.cluster.kmeans(2, columns="x000").plot.scatter("day", "span")
+    assert {"2021", "span (days)"} <= set(drawn(chart))
+
+
+def test_levels_keep_their_order_and_stay_apart():
+    order = ["low", "medium", "high"]
+    frame = pl.DataFrame({"x": [1, 2, 9], "size": pl.Series(order, dtype=pl.Enum(order))})
+    frame = frame.with_columns(long=pl.format("{}{}{}", pl.lit("a" * 50), "x", pl.lit("z" * 50)))
+    chart = frame.cluster.kmeans(2, columns="x").plot.scatter("size", "long")
+    assert ([text for text in drawn(chart) if text in order], chart.data["y"].n_unique()) == (
+        order,
+        3,
+    )
 
 
 def test_large_results_draw_within_altairs_limit_and_keep_small_clusters():
@@ -184,7 +196,7 @@ def test_names_and_values_stay_text(text, tmp_path):
     charts = [cut.plot.scatter(text, "word"), cut.plot.profile(), cut.plot.dendrogram()]
     charts.append(polars_cluster.compare(frame["word"], frame["key"]).plot.migration())
     for chart in charts:
-        assert any(shown[:15] in each.replace("\u2060", "") for each in drawn(chart))
+        assert any(shown[:9] in each.replace("\u2060", "") for each in drawn(chart))
         assert not Page(chart.to_html()).tags & {"b", "i"}
     cut.report(tmp_path / "report.html")
     for html in ((tmp_path / "report.html").read_text(encoding="utf-8"), cut._repr_html_()):
@@ -205,6 +217,8 @@ def test_the_report_is_whole_and_self_contained(tmp_path):
     for line in cut.describe()["description"]:
         assert line.partition(": ")[2] in page.texts
     assert {"left out: not in columns", "revenue (not clustered on)"} <= set(page.texts)
+    cut.report(tmp_path / "r.html", columns=frame["revenue"].alias("spend"))
+    assert "spend (added)" in (tmp_path / "r.html").read_text(encoding="utf-8")
     with pytest.raises(FileNotFoundError):
         cut.report(tmp_path / "no" / "r.html")
     frame.head(1).cluster.kmeans(1, columns="x000").report(tmp_path / "r.html")

@@ -73,6 +73,33 @@ def test_a_splinter_is_set_aside_unless_every_candidate_has_one():
     assert not found.candidates["set_aside"].any()
 
 
+@pytest.mark.parametrize("method", METHODS[:2])
+def test_a_rare_cluster_is_no_reason_to_slice_the_rest(method):
+    values = np.random.default_rng(3).normal(size=(1000, 2))
+    values[:40] += 30
+    assert pick(method(pl.DataFrame(values), range(1, 9))) == 2
+
+
+def test_copies_and_weights_are_no_structure():
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame(rng.normal(size=(300, 4)))
+    for weights in (10, rng.lognormal(3, 1.5, 300)):
+        with pytest.warns(ClusterWarning, match="no cluster structure"):
+            frame.with_columns(w=weights).cluster.kmeans(range(2, 9), row_weights="w")
+
+
+def test_the_gap_does_not_stop_at_a_low_plateau(data):
+    frame = pl.read_parquet(data / "shapes" / "fcps_hepta.parquet").drop("label")
+    assert pick(frame.cluster.kmeans(range(1, 11), criterion="gap")) == 7
+
+
+def test_a_small_group_picks_only_what_was_asked_for():
+    small = ring(4, each=1)[[0, 1, 2, 3] * 10]
+    frame = pl.concat([ring(2).with_columns(g=0), small.with_columns(g=1)])
+    found = frame.cluster.kmeans([2, 10], group_by="g", scale=None).candidates
+    assert found.select("g", "k").rows() == [(0, 2), (0, 10), (1, 2)]
+
+
 def test_a_knee_keeps_two_close_clusters_apart():
     centres = np.array([[0, 0], [7, 0], [40, 0], [0, 40]])
     frame = pl.DataFrame(

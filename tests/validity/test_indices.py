@@ -3,6 +3,7 @@
 from typing import get_args
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
@@ -208,6 +209,29 @@ def test_only_the_labels_own_column_is_no_feature():
     assert scored(POINTS, POINTS["x"] > 4) == expected
     frame = POINTS.with_columns(c=pl.col("x") > 4)
     assert scored(frame, frame["c"]) == scored(frame, "c") == expected
+
+
+def test_labels_from_pandas():
+    table = pd.DataFrame(POINTS.to_dict(as_series=False) | {"c": LABELS})
+    expected = scored(POINTS, LABELS)
+    for labels in (table["c"], table["c"].to_numpy()):
+        assert polars_cluster.evaluate(table, labels).row(0, named=True) == expected
+    for dtype in ("string", "Int64", "category", "datetime64[s]", object):
+        found = scored(POINTS, pd.Series([None, 1, 2] * 4, dtype=dtype))
+        assert (found["k"], found["noise_share"]) == (2, 1 / 3)
+
+
+def test_the_error_of_a_sample_covers_its_bias():
+    frame, labels = blobs(6000, 3, 1)[0], np.arange(6000) % 12
+    exact, found = (scored(frame, labels, sample=n, metric="manhattan") for n in (None, 1000))
+    assert 0.3 < (exact["silhouette"] - found["silhouette"]) / found["silhouette_error"] < 2
+    seeds = [scored(frame, labels % 2, sample=1000, metric="manhattan", seed=s) for s in range(6)]
+    assert min(each["calinski_harabasz"] for each in seeds) >= 0
+
+
+def test_huge_weights_still_match_classes():
+    frame = POINTS.with_columns(w=1e17)
+    assert scored(frame, LABELS, truth=LABELS, row_weights="w")["accuracy"] == 1
 
 
 def test_nulls_in_the_truth_are_left_out():
