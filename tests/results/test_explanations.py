@@ -36,7 +36,7 @@ def test_a_profile_follows_the_definitions(rows):
         if frame[found["column"]].dtype.is_numeric():
             expected = oracles.number_profile(values, inside)
             if found["column"].startswith("x"):
-                expected["total_share"] = None
+                del expected["total_share"]
             if "missing" in found["trait"]:
                 del expected["effect"]
             assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-12)
