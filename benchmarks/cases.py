@@ -2,7 +2,14 @@
 
 from functools import partial
 
-from benchmarks import judging_races, kmeans_races, pair_races, pipeline_races, tree_races
+from benchmarks import (
+    centre_races,
+    judging_races,
+    kmeans_races,
+    pair_races,
+    pipeline_races,
+    tree_races,
+)
 from benchmarks.race import Case
 
 CASES = {
@@ -112,6 +119,20 @@ CASES = {
     **{
         f"explain-{name}": Case(partial(judging_races.beside_the_fit, member), 1)
         for name, member in judging_races.MEMBERS.items()
+    },
+    "kmedoids-20kx8": Case(partial(centre_races.medoids, 20_000, 8), 4, rounds=5),
+    "kmedoids-3kx8": Case(partial(centre_races.medoids, 3000, 8), 2),
+    "kmedoids-20k-gower": Case(partial(centre_races.gower_medoids, 20_000), 2, rounds=3),
+    "kmedoids-1M-gower": Case(centre_races.many_medoids, rounds=3, megabytes=1000),
+    "kprototypes-20k": Case(partial(centre_races.prototypes, 20_000), 200, rounds=3, warm_up=False),
+    "mixture-500kx8": Case(partial(centre_races.mixture, 500_000, 8), 10, rounds=3, warm_up=False),
+    "mixture-20kx64": Case(partial(centre_races.mixture, 20_000, 64), 2, rounds=3),
+    "mixture-2kx4": Case(partial(centre_races.mixture, 2000, 4), 2),
+    "fuzzy-500kx8": Case(partial(centre_races.fuzzy, 500_000, 8), 10, rounds=3, warm_up=False),
+    "limits-100kx8": Case(partial(centre_races.limits, 100_000), 10, rounds=3, warm_up=False),
+    **{
+        f"{name}-1Mx8": Case(partial(centre_races.beside_kmeans, name, setting), 1)
+        for name, setting in (("leader", 4.9), ("maxmin", 0.62), ("isodata", 30))
     },
     "startup-compiled": Case(partial(kmeans_races.new_process, compiled=True), 1),
     "startup-first-ever": Case(

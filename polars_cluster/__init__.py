@@ -18,9 +18,15 @@ from polars_cluster.methods.compare import compare
 from polars_cluster.methods.divisive import divisive
 from polars_cluster.methods.encode import encode
 from polars_cluster.methods.evaluate import evaluate
+from polars_cluster.methods.fuzzy import fuzzy
 from polars_cluster.methods.hierarchical import hierarchical
+from polars_cluster.methods.isodata import isodata
 from polars_cluster.methods.kmeans import kmeans
+from polars_cluster.methods.kmedoids import kmedoids
+from polars_cluster.methods.kprototypes import kprototypes
+from polars_cluster.methods.mixture import gaussian_mixture
 from polars_cluster.methods.pairwise import distances, neighbors, similarities
+from polars_cluster.methods.thresholds import leader, maxmin
 from polars_cluster.methods.variables import variables
 from polars_cluster.results.clustering import Clustering
 from polars_cluster.results.comparison import Comparison
@@ -50,9 +56,16 @@ __all__ = [
     "divisive",
     "encode",
     "evaluate",
+    "fuzzy",
+    "gaussian_mixture",
     "hierarchical",
+    "isodata",
     "kmeans",
+    "kmedoids",
+    "kprototypes",
+    "leader",
     "load",
+    "maxmin",
     "neighbors",
     "similarities",
     "variables",

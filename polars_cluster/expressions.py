@@ -63,7 +63,7 @@ def as_expression(method: Callable[..., Any]) -> Callable[..., pl.Expr]:
 
 
 def _labels(method: Callable[..., Any], columns: pl.Expr, settings: Mapping[str, Any]) -> pl.Expr:
-    if settings["k"] is None and settings.get("height") is None:
+    if "height" in settings and settings["k"] is None and settings["height"] is None:
         raise ClusterValueError("an expression gives labels, so it needs `k` or `height`")
     # A method checks its arguments before it counts the rows.
     with suppress(TooFewRowsError):

@@ -10,13 +10,26 @@ from polars_cluster.expressions import as_expression
 from polars_cluster.methods.divisive import divisive
 from polars_cluster.methods.encode import encode
 from polars_cluster.methods.evaluate import evaluate
+from polars_cluster.methods.fuzzy import fuzzy
 from polars_cluster.methods.hierarchical import hierarchical
+from polars_cluster.methods.isodata import isodata
 from polars_cluster.methods.kmeans import kmeans
+from polars_cluster.methods.kmedoids import kmedoids
+from polars_cluster.methods.kprototypes import kprototypes
+from polars_cluster.methods.mixture import gaussian_mixture
 from polars_cluster.methods.pairwise import distances, neighbors, similarities
+from polars_cluster.methods.thresholds import leader, maxmin
 from polars_cluster.methods.variables import variables
 
 LABELLING_METHODS: dict[str, Callable[..., Any]] = {
     "kmeans": kmeans,
+    "kmedoids": kmedoids,
+    "kprototypes": kprototypes,
+    "leader": leader,
+    "maxmin": maxmin,
+    "isodata": isodata,
+    "fuzzy": fuzzy,
+    "gaussian_mixture": gaussian_mixture,
     "hierarchical": hierarchical,
     "divisive": divisive,
 }

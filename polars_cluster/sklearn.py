@@ -1,5 +1,6 @@
 """Clusters as features in a scikit-learn Pipeline. Only this module imports scikit-learn."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any, Literal, Self, TypeAlias, get_args
 
@@ -36,7 +37,7 @@ class ClusterFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     k
         The number of clusters, or a range to pick from in each `fit`.
     method
-        'kmeans', 'hierarchical' or 'divisive'.
+        The name of any method that labels rows. 'leader' and 'maxmin' do not use `k`.
     output
         'distances' gives a column per centre, 'onehot' a column per cluster, and 'label' the
         cluster's number. A row that cannot be scored has NaN, or under 'onehot' zeros.
@@ -75,7 +76,9 @@ class ClusterFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_choice("`output`", self.output, get_args(Output))
         Wanted.of(self.k, "silhouette")
         frame = _as_frame(X)
-        self.model_ = LABELLING_METHODS[self.method](frame, self.k, **(self.options or {})).model
+        method, options = LABELLING_METHODS[self.method], dict(self.options or {})
+        options |= {"k": self.k} if "k" in inspect.signature(method).parameters else {}
+        self.model_ = method(frame, **options).model
         self.n_features_in_ = frame.width
         self.__dict__.pop("feature_names_in_", None)
         if not _has_no_names(X):

@@ -1,5 +1,7 @@
 """The public `warmup`."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -11,9 +13,15 @@ from polars_cluster.engines.hartigan import MOST_ROWS
 from polars_cluster.engines.linkages import FEW_ROWS, Linkage
 from polars_cluster.methods.divisive import divisive
 from polars_cluster.methods.evaluate import evaluate
+from polars_cluster.methods.fuzzy import fuzzy
 from polars_cluster.methods.hierarchical import hierarchical
+from polars_cluster.methods.isodata import isodata
 from polars_cluster.methods.kmeans import kmeans
+from polars_cluster.methods.kmedoids import kmedoids
+from polars_cluster.methods.kprototypes import kprototypes
+from polars_cluster.methods.mixture import gaussian_mixture
 from polars_cluster.methods.pairwise import distances, neighbors
+from polars_cluster.methods.thresholds import leader, maxmin
 from polars_cluster.methods.variables import variables
 from polars_cluster.results.clustering import Clustering
 from polars_cluster.results.hierarchy import HierarchyCut
@@ -27,9 +35,8 @@ def warmup(*methods: str) -> None:
     Parameters
     ----------
     methods
-        Any of 'kmeans', 'hierarchical', 'divisive', 'distances', 'similarities', 'neighbors',
-        'evaluate' and 'variables', each with its results and model. By default all, which takes
-        about a minute.
+        The names of any methods on `df.cluster` but 'encode', each with its results and model. By
+        default all, which takes about a minute.
 
     Examples
     --------
@@ -64,6 +71,19 @@ def _kmeans() -> None:
     for frame, k in (*((_table(60), width // 2 + 1) for width in MOST_ROWS), (_table(9000), 20)):
         _use(kmeans(frame, k), frame)
     _use(kmeans(frame := _table(60), 40, group_by="region"), frame)
+    _use(kmeans(frame, 3, max_size=25, metric="mahalanobis"), frame)
+
+
+def _about_centres(method: Callable[..., Clustering[Any]], setting: Any) -> None:
+    _kmeans()
+    _use(method(frame := _table(60), setting), frame)
+
+
+def _about_rows(method: Callable[..., Clustering[Any]], setting: Any) -> None:
+    _metrics()
+    _about_centres(method, setting)
+    _use(method(frame := _table(60), setting, metric="gower"), frame)
+    _use(leader(frame := _table(3000), 0), frame)
 
 
 def _use_tree(cut: HierarchyCut[Any], frame: pl.DataFrame) -> None:
@@ -110,8 +130,15 @@ def _variables() -> None:
         variables(_table(60), linkage=linkage)
 
 
-_RUNS = {
+_RUNS: dict[str, Callable[[], None]] = {
     "kmeans": _kmeans,
+    "kmedoids": partial(_about_rows, kmedoids, 3),
+    "kprototypes": partial(_about_centres, kprototypes, 3),
+    "leader": partial(_about_rows, leader, 0.5),
+    "maxmin": partial(_about_rows, maxmin, 0.5),
+    "isodata": partial(_about_centres, isodata, 3),
+    "fuzzy": partial(_about_centres, fuzzy, 3),
+    "gaussian_mixture": partial(_about_centres, gaussian_mixture, 3),
     "hierarchical": _hierarchical,
     "divisive": _divisive,
     **dict.fromkeys(("distances", "similarities", "neighbors"), _metrics),

@@ -16,7 +16,9 @@ from tests.tables import ROOT, mixed, run_python
 
 EXAMPLE = ROOT / "examples" / "segment_customers.py"
 FUNCTIONS = [name for name in polars_cluster.__all__ if name.islower()]
-MODEL_METHODS = [f"Model.{name}" for name in ("predict", "distances", "expr", "drift")]
+MODEL_METHODS = [
+    f"Model.{name}" for name in ("predict", "distances", "memberships", "expr", "drift")
+]
 MEMBERS = [
     f"Clustering.{name}"
     for name in ("profile", "describe", "explain", "outliers", "scores", "silhouettes", "stability")

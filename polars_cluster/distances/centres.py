@@ -40,6 +40,7 @@ def centres_at(means: Floats, levels: Levels) -> Centres:
 
 def means_of_rows(table: Table, indices: Indices) -> Floats:
     """Each of these rows as the mean of a cluster of one."""
+    _require_means(table, len(indices))
     means = np.zeros((len(indices), table.axes))
     means[:, : table.width] = table.rows.numbers[indices]
     if table.rows.slots:
@@ -50,17 +51,21 @@ def means_of_rows(table: Table, indices: Indices) -> Floats:
 
 def cluster_means(table: Table, labels: Codes, k: int) -> tuple[Floats, Floats]:
     """The means (k, p + L) and the weights (k,) of clusters. An empty one's are zero."""
-    require_memory(
-        24 * k * table.axes,
-        f"the means of {k:,} clusters over {table.axes:,} numbers and levels",
-        "ask for fewer clusters, or leave out the columns with the most levels.",
-    )
+    _require_means(table, k)
     means, weights = np.zeros((k, table.axes)), np.zeros(k)
     anchors = np.zeros((k, table.width))
     _sum_clusters(table.rows, labels, anchors, means, weights)
     means /= np.where(weights > 0, weights, 1.0)[:, None]
     means[:, : table.width] += anchors
     return means, weights
+
+
+def _require_means(table: Table, k: int) -> None:
+    require_memory(
+        24 * k * table.axes,
+        f"the means of {k:,} clusters over {table.axes:,} numbers and levels",
+        "ask for fewer clusters, or leave out the columns with the most levels.",
+    )
 
 
 @kernel

@@ -34,6 +34,7 @@ class _Groups(NamedTuple):
 class Assigned(NamedTuple):
     labels: Codes  # (n,)
     squares: Floats | None = None  # (n,), to the centre of each row's cluster, if they came free
+    distances: Floats | None = None  # (n,), by the metric, where the centres are rows
 
 
 def nearest_centres_by_group(stack: Stack, centres: Centres, starts: Indices) -> Assigned:

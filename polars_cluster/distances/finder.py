@@ -85,12 +85,19 @@ def nearest_others(geometry: Geometry, table: Table, count: int, progress: Progr
     return Nearest(finder.rows[found.places[places]], finder.as_distances(found.costs[places]))
 
 
+def measured_nearest_rows(
+    geometry: Geometry, table: Table, queries: Table, progress: Progress
+) -> tuple[Indices, Floats]:
+    """For each query, the nearest row of the table, the first among equals; and its distance."""
+    finder = Finder(geometry, table, queries)
+    found, asked = finder.nearest(1, progress), finder.rows[len(table) :] - len(table)
+    rows, distances = np.empty(len(queries), np.int64), np.empty(len(queries))
+    rows[asked], distances[asked] = finder.rows[found.places[:, 0]], found.costs[:, 0]
+    return rows, finder.as_distances(distances)
+
+
 def nearest_rows(geometry: Geometry, table: Table, queries: Table, progress: Progress) -> Indices:
-    """For each query, the nearest row of the table; of equally near ones, the first."""
-    finder, found = Finder(geometry, table, queries), np.empty(len(queries), np.int64)
-    places = finder.nearest(1, progress).places[:, 0]
-    found[finder.rows[len(table) :] - len(table)] = finder.rows[places]
-    return found
+    return measured_nearest_rows(geometry, table, queries, progress)[0]
 
 
 def equal_or_nearest_rows(
@@ -112,10 +119,7 @@ def equal_or_nearest_rows(
 
 def shortlist(geometry: Geometry, table: Table, queries: Table, count: int) -> Indices:
     """The rows that are among some query's nearest, with all that might tie."""
-    space = geometry.space(queries.followed_by(table))
-    rows, asked = (
-        replace(space, words=part) for part in np.split(space.words, [len(queries)])[::-1]
-    )
+    asked, rows = geometry.space(queries.followed_by(table)).split(len(queries))
     near = np.zeros(len(table), np.bool_)
     for distances in all_pairs(asked, rows):
         near |= distances <= np.partition(distances, count - 1)[count - 1] * (1 + _NEAR_TIE)

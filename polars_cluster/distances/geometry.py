@@ -93,6 +93,13 @@ class Geometry:
                 distances *= self.unit
         return distances
 
+    def in_table_units(self, distance: float) -> float:
+        return (
+            distance / self.unit / self.unit
+            if self.metric.degree == 2
+            else distance / self.unit**self.metric.degree
+        )
+
     def filled(self, table: Table) -> Table:
         """The table with means for its missing numbers, so that its rows can be averaged."""
         if not self.metric.reading.gaps:

@@ -68,6 +68,10 @@ class Space:
     def take(self, rows: Indices) -> Self:
         return replace(self, words=self.words.take(rows, axis=0))
 
+    def split(self, count: int) -> tuple[Self, Self]:
+        """The first so many rows, and the rest."""
+        return replace(self, words=self.words[:count]), replace(self, words=self.words[count:])
+
     def empty_targets(self, count: int) -> Targets:
         tiles = aligned_empty((-(-count // SPAN), self.words.shape[1], SPAN), np.float64)
         return Targets(tiles, self.recipe, _entry_of(self.formula))

@@ -1,6 +1,6 @@
 """The one encoder: from a frame to a table, with a record of what was done to each column."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +21,7 @@ from polars_cluster.encoding.metric_input import check_coordinates, check_flags,
 from polars_cluster.encoding.options import EncodingOptions
 from polars_cluster.encoding.precomputed import read_matrix
 from polars_cluster.exceptions import ClusterValueError, TooFewRowsError
-from polars_cluster.runtime.arrays import Codes, Indices
+from polars_cluster.runtime.arrays import Codes, Floats, Indices
 from polars_cluster.runtime.caching import cached_property
 from polars_cluster.validity.division import Division
 
@@ -91,9 +91,9 @@ class Encoded:
     def table_positions(self) -> pl.Series:
         return positions_of(self.placed, self.frame.height)
 
-    def division(self, labels: Codes, starts: Indices) -> Division:
+    def division(self, labels: Codes, starts: Indices, figures: Mapping[str, Floats]) -> Division:
         """Of the fitted rows."""
-        return Division(self.stack, self.points[0], labels, starts, self.encoding.geometry)
+        return Division(self.stack, self.points[0], labels, starts, self.encoding.geometry, figures)
 
     def require_distinct_rows(self, k: int, distinct: int) -> None:
         if k > distinct:

@@ -10,7 +10,7 @@ from polars_cluster.distances.centres import means_of_rows, squared_distances_to
 from polars_cluster.distances.table import Table
 from polars_cluster.distances.ties import ascending, clearly_below
 from polars_cluster.distances.tiles import Tiles
-from polars_cluster.engines.lloyd import Partition, lloyd
+from polars_cluster.engines.lloyd import Partition, Snap, lloyd
 from polars_cluster.runtime.arrays import Floats, Indices
 from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.progress import Progress
@@ -30,12 +30,17 @@ _MOST_BREATHS = 40
 _NOISE = 0.7
 
 
-def settle(table: Table, tiles: Tiles, means: Floats) -> Partition:
-    return lloyd(table, tiles, means, max_iter=_STEPS, tol=_TOLERANCE)
+def settle(table: Table, tiles: Tiles, means: Floats, snap: Snap | None = None) -> Partition:
+    return lloyd(table, tiles, means, max_iter=_STEPS, tol=_TOLERANCE, snap=snap)
 
 
 def breathe(
-    table: Table, tiles: Tiles, best: Partition, rng: np.random.Generator, progress: Progress
+    table: Table,
+    tiles: Tiles,
+    best: Partition,
+    rng: np.random.Generator,
+    progress: Progress,
+    snap: Snap | None,
 ) -> Partition:
     """Improve a partition of a table of distinct rows."""
     k = len(best.weights)
@@ -43,8 +48,8 @@ def breathe(
     for _ in range(_MOST_BREATHS):
         if failures == _PATIENCE or not depth or not best.objective:
             break
-        inhaled = settle(table, tiles, _split_widest(table, best, depth, rng))
-        exhaled = settle(table, tiles, _merge_closest(table, inhaled, k))
+        inhaled = settle(table, tiles, _split_widest(table, best, depth, rng), snap)
+        exhaled = settle(table, tiles, _merge_closest(table, inhaled, k), snap)
         if exhaled.objective > best.objective * (1 - _WORTHWHILE / max(k, 10)):
             failures += depth <= _SHALLOW
             depth = (depth + 2) // 3

@@ -1,37 +1,28 @@
 """K-means in each group of a stack: the short ones together, and the long ones one by one."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from polars_cluster.distances.centres import centres_at, cluster_means
 from polars_cluster.distances.content import count_distinct
-from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.stack import Stack
-from polars_cluster.distances.table import Table
 from polars_cluster.engines import hartigan
 from polars_cluster.engines.kmeans import fit_kmeans, require_kmeans_memory
+from polars_cluster.engines.partitions import Partitions, Task
 from polars_cluster.engines.rules import NearestCentre
 from polars_cluster.engines.seeding import SeedingRule
-from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask, owners_of, starts_of
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, owners_of, starts_of
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.threads import map_groups
 
 MAX_ITER, TOL = 300, 1e-6
+_STARTING_STEPS, _STARTING_TOLERANCE = 30, 1e-4
 
 # From a group and the clusters that it can hold to their starting means, if it has any. With more
 # means than that, its rows just go to the nearest.
 Starts: TypeAlias = Callable[[int, int], Floats | None]
-
-
-@dataclass(frozen=True)
-class Partitions:
-    rule: NearestCentre
-    labels: Codes  # (n,), counted through all groups
-    iterations: Indices  # (groups,)
-    converged: Mask
 
 
 def fit_groups(
@@ -89,8 +80,8 @@ def fit_groups(
         return own if alone else np.add(own, first, out=labels[stack.span(group)])
 
     fitted = map_groups(fit, {group: 10 * k * table.row_cost * sizes[group] for group in given})
-    rule = NearestCentre(centres_at(means, table.levels), starts)
-    return Partitions(rule, fitted[0] if alone and fitted else labels, iterations, converged)
+    figures = {"iterations": iterations, "converged": converged}
+    return Partitions(fitted[0] if alone and fitted else labels, starts, figures, means)
 
 
 def _finish_short(
@@ -108,32 +99,28 @@ def _finish_short(
     return {group: means[starts[group] : starts[group + 1]].copy() for group in sorted(unsettled)}
 
 
-def mix(fits: Sequence[Partitions], picks: Indices, stack: Stack) -> Partitions:
-    """Each group as the fit at its pick has it. Their labels are not read."""
-    chosen = [(fits[pick], group) for group, pick in enumerate(picks.tolist())]
-    means = [fit.rule.centres.means[slice(*fit.rule.starts[g : g + 2])] for fit, g in chosen]
-    centres = centres_at(np.concatenate(means), stack.table.levels)
-    rule = NearestCentre(centres, starts_of([len(each) for each in means]))
-    return Partitions(
-        rule,
-        rule.assign(stack).labels,
-        np.array([fit.iterations[group] for fit, group in chosen]),
-        np.array([fit.converged[group] for fit, group in chosen]),
+def kmeans(max_iter: int, tol: float, task: Task) -> Partitions:
+    """In one group. Where the points lie on a sphere, so do the centres."""
+    geometry, table, k, start, seed, progress = task
+    settings: dict[str, Any] = {
+        "max_iter": max_iter,
+        "tol": tol,
+        "seed": seed,
+        "progress": progress,
+    }
+    if not geometry.metric.on_sphere:
+        init = (lambda group, count: start) if isinstance(start, np.ndarray) else start
+        return fit_groups(Stack.of(table), k, init, checked=True, **settings)
+    require_kmeans_memory(table, k, k)
+    fit = fit_kmeans(table, k, start, snap=geometry.as_centres, **settings)
+    return Partitions.of_means(
+        fit.labels, fit.centres.means, iterations=fit.iterations, converged=fit.converged
     )
 
 
-def kmeans_labels(
-    geometry: Geometry, points: Table, counts: Sequence[int], seed: int
-) -> Iterator[Codes]:
-    """A default fit for each count of clusters."""
-    for k in counts:
-        yield fit_groups(
-            Stack.of(points),
-            k,
-            None,
-            checked=False,
-            max_iter=MAX_ITER,
-            tol=TOL,
-            seed=seed,
-            progress=Progress(),
-        ).labels
+def starting_means(task: Task) -> Floats:
+    """For another method: the given ones, those of the seeding rule, or else those of k-means."""
+    steps = _STARTING_STEPS if task.start is None else 0
+    means = kmeans(steps, _STARTING_TOLERANCE, task).means
+    assert means is not None
+    return means

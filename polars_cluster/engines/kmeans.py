@@ -12,7 +12,7 @@ from polars_cluster.distances.table import Table
 from polars_cluster.distances.tiles import Tiles, tile_rows, viewpoint_of
 from polars_cluster.engines import hartigan
 from polars_cluster.engines.breathing import breathe, settle
-from polars_cluster.engines.lloyd import Partition, lloyd, lloyd_memory
+from polars_cluster.engines.lloyd import Partition, Snap, lloyd, lloyd_memory
 from polars_cluster.engines.seeding import SeedingRule, greedy_seeds, maxmin_seeds, random_seeds
 from polars_cluster.runtime.arrays import Floats
 from polars_cluster.runtime.memory import require_memory
@@ -44,13 +44,15 @@ def fit_kmeans(
     tol: float,
     seed: int,
     progress: Progress,
+    snap: Snap | None = None,
 ) -> Partition:
     """The table has at least `k` distinct rows. With `init`, there is no search."""
     tiles = tile_rows(table, viewpoint_of(table))
 
     def refine(rows: Table, tiles: Tiles, means: Floats) -> Partition:
         progress.stage("k-means: refining", max_iter)
-        return lloyd(rows, tiles, means, max_iter=max_iter, tol=tol, progress=progress)
+        means = snap(means) if snap else means
+        return lloyd(rows, tiles, means, max_iter=max_iter, tol=tol, progress=progress, snap=snap)
 
     if isinstance(init, np.ndarray):
         return refine(table, tiles, init)
@@ -62,7 +64,7 @@ def fit_kmeans(
     sample_tiles = tile_rows(sample, tiles.viewpoint)
     if len(sample) <= k:
         means = means_of_rows(sample, np.arange(k) % len(sample))
-    elif init is None and complete and len(sample) <= hartigan.most_rows(sample, k):
+    elif init is None and complete and not snap and len(sample) <= hartigan.most_rows(sample, k):
         means = _search_short(sample, k, seed)
     elif init == "random":
         means = random_seeds(sample, k, rng)
@@ -74,7 +76,7 @@ def fit_kmeans(
                 importance = _importance(table, tiles, means)
                 sample, _ = sample_rows(table, keys, size, rng.random(), importance)
                 sample_tiles = tile_rows(sample, tiles.viewpoint)
-            means = _search(sample, sample_tiles, means, rng, progress)
+            means = _search(sample, sample_tiles, means, rng, progress, snap)
     if not complete:
         return refine(table, tiles, means)
     # The sample is the table, in content order, so that even ties ignore the order of rows.
@@ -113,7 +115,12 @@ def _importance(table: Table, tiles: Tiles, means: Floats) -> Floats:
 
 
 def _search(
-    sample: Table, tiles: Tiles, first: Floats, rng: np.random.Generator, progress: Progress
+    sample: Table,
+    tiles: Tiles,
+    first: Floats,
+    rng: np.random.Generator,
+    progress: Progress,
+    snap: Snap | None,
 ) -> Floats:
     """The best centres found from `first` and from a fresh start."""
     k = len(first)
@@ -122,7 +129,9 @@ def _search(
     starts = [first, _seed(sample, k, rng)] if k <= _FEW_CENTRES else [first]
 
     def improve(start: tuple[Floats, np.random.Generator]) -> Partition:
-        return breathe(sample, tiles, settle(sample, tiles, start[0]), start[1], progress)
+        return breathe(
+            sample, tiles, settle(sample, tiles, start[0], snap), start[1], progress, snap
+        )
 
     # Threads pay only if a single step outlasts handing over the GIL.
     step_cost = 4 * len(sample) * sample.row_cost

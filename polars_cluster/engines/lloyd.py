@@ -5,7 +5,9 @@ takes O(n k p) time at worst. Ties go to the first centre.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -35,13 +37,16 @@ from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.scalars import item, put
 
+# From the clusters' means to the nearest centres of the kind that a method allows.
+Snap: TypeAlias = Callable[[Floats], Floats]
+
 
 @dataclass(frozen=True)
 class Partition:
     centres: Centres
     labels: Codes  # (n,), the nearest centre
     weights: Floats  # (k,)
-    spreads: Floats  # (k,), the sum of squares about each cluster's mean
+    spreads: Floats  # (k,), the sum of squares about each cluster's mean, or snapped centre
     iterations: int
     converged: bool
 
@@ -61,6 +66,7 @@ def lloyd(
     max_iter: int,
     tol: float,
     progress: Progress | None = None,
+    snap: Snap | None = None,
 ) -> Partition:
     """Improve `means` until a step gains at most `tol` of the objective. No cluster is empty."""
     centres, shifts = centres_at(means.copy(), table.levels), np.zeros(len(means))
@@ -69,15 +75,18 @@ def lloyd(
     iterations, converged = 0, False
     while iterations < max_iter and not converged:
         iterations += 1
-        gain, objective = _move(centres.means, table.levels.weights, totals, shifts)
+        targets = totals._replace(means=snap(totals.means)) if snap else totals
+        gain, objective = _move(centres.means, table.levels.weights, targets, shifts)
         price_levels(centres, table.levels)
         repaired = gain > 0 and _assign(table, assignment, centres, shifts, totals)
         converged = gain <= tol * objective and not repaired
         if progress:
             progress.advance()
-    return Partition(
-        centres, assignment.labels, totals.weights.copy(), totals.spreads, iterations, converged
-    )
+    weights, spreads = totals.weights.copy(), totals.spreads
+    if snap:
+        axes = np.append(np.ones(table.width), table.levels.weights)
+        spreads = spreads + weights * (np.square(totals.means - centres.means) @ axes)
+    return Partition(centres, assignment.labels, weights, spreads, iterations, converged)
 
 
 def lloyd_memory(table: Table, k: int) -> float:

@@ -3,23 +3,29 @@
 Clusters are counted through all groups, in the engine's order, which also decides ties.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from polars_cluster.distances.centres import Centres
+from polars_cluster.distances.centres import Centres, centres_at
+from polars_cluster.distances.exemplars import distances_to_exemplars, nearest_exemplars
 from polars_cluster.distances.few_centres import Assigned, nearest_centres_by_group
 from polars_cluster.distances.finder import equal_or_nearest_rows, nearest_rows
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.stack import Stack
 from polars_cluster.distances.table import Rows, Table
-from polars_cluster.runtime.arrays import Codes, Indices
+from polars_cluster.distances.ties import TIE
+from polars_cluster.engines.grades import Components, grade
+from polars_cluster.engines.partitions import Partitions
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, spans_of
 from polars_cluster.runtime.progress import Progress
 
 # Rows that are searched for at once, which bounds the memory of the search.
 _BLOCK_ROWS = 2**20
+# For each group that has rows: it, their span, and a figure per cluster and row.
+PerCluster: TypeAlias = Iterator[tuple[int, slice, Floats]]
 
 
 @dataclass(frozen=True)
@@ -70,11 +76,75 @@ class NearestLeaf:
 
     def assign(self, points: Stack, geometry_of: Callable[[int], Geometry]) -> Assigned:
         labels = np.empty(len(points.table), np.int32)
-        for group in points.sizes.nonzero()[0].tolist():
-            geometry = geometry_of(group).on_points()
-            found = self.leaves[group].locate(geometry, points[group], Progress())
-            labels[points.span(group)] = self.clusters[group][found]
+        for group, span, table in _parts(points):
+            found = self.leaves[group].locate(geometry_of(group).on_points(), table, Progress())
+            labels[span] = self.clusters[group][found]
         return Assigned(labels)
 
 
-Rule: TypeAlias = NearestCentre | NearestLeaf
+@dataclass(frozen=True)
+class NearestExemplar:
+    exemplars: Sequence[Rows]  # per group, training rows through `geometry.points`
+    starts: Indices
+    radius: float  # in true units; a row with no exemplar so near gets the label -1
+
+    def assign(self, points: Stack, geometry_of: Callable[[int], Geometry]) -> Assigned:
+        labels, distances = np.empty(len(points.table), np.int32), np.empty(len(points.table))
+        for group, span, table in _parts(points):
+            geometry, rows = (
+                geometry_of(group).on_points(),
+                replace(table, rows=self.exemplars[group]),
+            )
+            found, distances[span] = nearest_exemplars(geometry, rows, table)
+            beyond = distances[span] > geometry.in_table_units(self.radius) * (1 + TIE)
+            labels[span] = np.where(beyond, -1, found + self.starts[group])
+        return Assigned(labels, None, distances)
+
+    def per_cluster(self, points: Stack, geometry_of: Callable[[int], Geometry]) -> PerCluster:
+        """The distances, in true units."""
+        for group, span, table in _parts(points):
+            geometry, rows = (
+                geometry_of(group).on_points(),
+                replace(table, rows=self.exemplars[group]),
+            )
+            yield group, span, geometry.in_true_units(distances_to_exemplars(geometry, rows, table))
+
+
+@dataclass(frozen=True)
+class HighestDegree:
+    components: Sequence[Components]  # per group
+    starts: Indices
+
+    def assign(self, points: Stack, geometry_of: Callable[[int], Geometry]) -> Assigned:
+        labels = np.empty(len(points.table), np.int32)
+        for group, span, table in _parts(points):
+            labels[span] = grade(table, self.components[group]).labels + self.starts[group]
+        return Assigned(labels)
+
+    def per_cluster(self, points: Stack, geometry_of: Callable[[int], Geometry]) -> PerCluster:
+        """The degrees of membership."""
+        for group, span, table in _parts(points):
+            yield group, span, grade(table, self.components[group], kept=True).degrees
+
+
+Rule: TypeAlias = NearestCentre | NearestLeaf | NearestExemplar | HighestDegree
+
+
+def rule_of(fit: Partitions, points: Stack, radius: float) -> Rule:
+    if fit.components:
+        return HighestDegree(fit.components, fit.starts)
+    if fit.exemplars is None:
+        assert fit.means is not None
+        return NearestCentre(centres_at(fit.means, points.table.levels), fit.starts)
+    rows = (
+        fit.exemplars[span] - at
+        for span, at in zip(spans_of(fit.starts), points.starts, strict=False)
+    )
+    return NearestExemplar(
+        [points[g].take(each).rows for g, each in enumerate(rows)], fit.starts, radius
+    )
+
+
+def _parts(points: Stack) -> Iterator[tuple[int, slice, Table]]:
+    """The groups that have rows."""
+    return ((g, points.span(g), points[g]) for g in points.sizes.nonzero()[0].tolist())

@@ -25,8 +25,9 @@ from polars_cluster.encoding.options import (
     Scale,
     check_whole,
 )
-from polars_cluster.engines.grouped_kmeans import kmeans_labels
+from polars_cluster.engines.grouped_kmeans import MAX_ITER, TOL, kmeans
 from polars_cluster.engines.linkages import DEFAULT_BETA, agglomerate
+from polars_cluster.engines.partitions import refit_with
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.methods.shared import check_metric, documented
 from polars_cluster.methods.signatures import gives_frame
@@ -179,4 +180,5 @@ def _count_rows(encoded: Encoded, given: Codes) -> tuple[Indices, Indices]:
 def _refit(geometry: Geometry, points: Table, counts: Sequence[int], seed: int) -> Iterator[Codes]:
     """The method is unknown, so the gap's reference tables get the usual one for the metric."""
     average = Grower(partial(agglomerate, "average", DEFAULT_BETA), None)
-    return (kmeans_labels if geometry.has_points else average)(geometry, points, counts, seed)
+    by_means = partial(refit_with, partial(kmeans, MAX_ITER, TOL))
+    return (by_means if geometry.has_points else average)(geometry, points, counts, seed)

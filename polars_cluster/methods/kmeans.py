@@ -1,16 +1,13 @@
 """The public `kmeans`."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any, cast, get_args
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
-import numpy as np
 import polars as pl
 
-from polars_cluster.distances.centres import means_of_rows
-from polars_cluster.distances.content import count_distinct
-from polars_cluster.encoding.encoder import Encoded
-from polars_cluster.encoding.inputs import AnyTable, collected
+from polars_cluster.distances.metrics import METRICS, MetricName
+from polars_cluster.encoding.inputs import AnyTable
 from polars_cluster.encoding.options import (
     CLUSTER,
     IMPUTE,
@@ -19,31 +16,28 @@ from polars_cluster.encoding.options import (
     Kind,
     NullPolicy,
     Scale,
-    check_choice,
     check_number,
     check_whole,
 )
-from polars_cluster.engines.grouped_kmeans import (
-    MAX_ITER,
-    TOL,
-    Partitions,
-    Starts,
-    fit_groups,
-    kmeans_labels,
-    mix,
-)
+from polars_cluster.engines import grouped_kmeans
+from polars_cluster.engines.grouped_kmeans import MAX_ITER, TOL, Starts, fit_groups
+from polars_cluster.engines.partitions import Partitions
 from polars_cluster.engines.seeding import SeedingRule
-from polars_cluster.exceptions import ClusterValueError
-from polars_cluster.messages import counted
+from polars_cluster.methods.centres import (
+    CentreFit,
+    Method,
+    Request,
+    check_honoured,
+)
 from polars_cluster.methods.previous import WarmStarts
-from polars_cluster.methods.shared import documented, start_job
+from polars_cluster.methods.shared import documented
 from polars_cluster.methods.signatures import gives_clustering
-from polars_cluster.results.candidates import K, Wanted, warn_of
+from polars_cluster.methods.size_limits import checked_limits, fit_within
+from polars_cluster.results.candidates import K, Wanted
 from polars_cluster.results.clustering import Clustering
 from polars_cluster.results.model import Model
 from polars_cluster.runtime.progress import Progress
-from polars_cluster.validity.choice import Criterion, choose
-from polars_cluster.validity.division import Division
+from polars_cluster.validity.choice import Criterion
 
 
 @gives_clustering
@@ -56,6 +50,9 @@ def kmeans(
     init: AnyTable | SeedingRule | None = None,
     max_iter: int = MAX_ITER,
     tol: float = TOL,
+    min_size: int | None = None,
+    max_size: int | None = None,
+    metric: MetricName = "euclidean",
     columns: Columns | None = None,
     id: Columns | None = None,
     kinds: Mapping[str, Kind] | None = None,
@@ -76,15 +73,19 @@ def kmeans(
     k
         The number of clusters, up to the number of distinct rows. Given a range, each is
         fitted and the best is returned; `candidates` compares them.
-    init
-        By default, a search that escapes poor optima picks the start. Otherwise Lloyd's
-        algorithm runs once: from a frame of `k` rows in original units, from rows that are
-        far apart ('maxmin'), or from 'random' rows.
     max_iter
         The most steps of Lloyd's algorithm on all rows.
     tol
         Stop once moving the centres gains no more than this share of the sum of squares.
         With 0, stop only when no label changes.
+    min_size
+        The fewest rows that a cluster may have.
+    max_size
+        The most rows that a cluster may have. With either limit, a row may not be in its nearest
+        cluster, which is where the model puts it.
+    metric
+        One with means: 'euclidean', 'sqeuclidean', 'mahalanobis' or 'oblique'; or 'cosine',
+        'correlation' or 'haversine', whose centres are directions.
     {shared}
 
     Returns
@@ -101,92 +102,39 @@ def kmeans(
     >>> df.cluster.kmeans(2).labels["cluster"].to_list()
     [0, 0, 0, 1, 1]
     """
-    wanted = Wanted.of(k, criterion)
-    max_iter = check_whole("`max_iter`", max_iter, least=0)
-    tol = check_number("`tol`", tol)
-    seed = check_whole("`seed`", seed, least=0)
-    start = _checked_init(init, wanted, previous)
+    request = Request(Wanted.of(k, criterion), init, previous, name, seed, progress)
+    max_iter, tol = check_whole("`max_iter`", max_iter, least=0), check_number("`tol`", tol)
+    limits = checked_limits(min_size, max_size, max_iter, tol)
+    check_honoured("kmeans", metric, lambda each: each.curve is not None)
     options = EncodingOptions(
-        columns, id, kinds, scale, column_weights, row_weights, nulls, group_by=group_by
+        columns, id, kinds, scale, column_weights, row_weights, nulls, metric, None, group_by
     )
+    method = Method("kmeans", partial(grouped_kmeans.kmeans, max_iter, tol))
     with Progress.checked(progress) as bar:
-        job = start_job(frame, options, name, previous, kmeans_labels, seed)
-        encoded, choice = job.encoded, None
-        if checked := not encoded.grouped:
-            most = count_distinct(encoded.table, wanted.highest + 1)
-            encoded.require_distinct_rows(wanted.lowest, most)
-        else:
-            most = int(encoded.stack.sizes.max())
-        warm = WarmStarts(previous, encoded) if previous else None
-        starts = _starts_in(encoded, start) if isinstance(start, pl.DataFrame) else start or warm
+        fit = CentreFit.prepare(frame, method, options, request, bar)
+        if limits:
+            return fit_within(limits, fit)
+        return fit.run() if METRICS[metric].transforms else _fit_together(fit, max_iter, tol)
 
-        def fit_with(k: int, bar: Progress) -> Partitions:
-            settings = {"max_iter": max_iter, "tol": tol, "seed": seed, "progress": bar}
-            return fit_groups(encoded.stack, k, starts, checked=checked, **settings)  # type: ignore[arg-type]
 
-        if wanted.is_range:
-            counts, fits = wanted.reaching(most), list[Partitions]()
-
-            def divisions() -> Iterator[Division]:
-                for count in counts:
-                    found = fit_with(count, Progress())
-                    # The centres give the labels again, and take far less room.
-                    fits.append(replace(found, labels=found.labels[:0].copy()))
-                    yield encoded.division(found.labels, found.rule.starts)
-
-            choice = choose(counts, divisions(), criterion, job.refit, seed, bar, most=most)
-            fit = mix(fits, choice.picks, encoded.stack)
-            warn_of(choice)
-        else:
-            fit = fit_with(wanted.lowest, bar)
-    facts = {
-        "method": "kmeans",
-        "iterations": fit.iterations,
-        "converged": fit.converged,
-        "exact": True,
-    }
-    kept_numbers = warm.numbers(fit.rule.starts) if warm else None
-    return Clustering(
-        replace(job, facts=facts), fit.labels, fit.rule.starts, fit.rule, kept_numbers, choice
+def _fit_together(fit: CentreFit, max_iter: int, tol: float) -> Clustering[Any]:
+    """All groups in one call, and a refit from the very centres of the earlier model."""
+    encoded, previous = fit.job.encoded, fit.job.previous
+    starts: Starts | SeedingRule | None = (
+        fit.given_means if isinstance(fit.init, pl.DataFrame) else fit.init
     )
+    if previous:
+        starts = warm = WarmStarts(previous, encoded)
+        fit.kept_numbers = warm.numbers
 
+    def fit_with(k: int, progress: Progress) -> Partitions:
+        return fit_groups(
+            *(encoded.stack, k, starts),
+            checked=not encoded.grouped,
+            max_iter=max_iter,
+            tol=tol,
+            seed=fit.job.seed,
+            progress=progress,
+        )
 
-def _checked_init(
-    init: object, wanted: Wanted, previous: Model | None
-) -> pl.DataFrame | SeedingRule | None:
-    k = wanted.lowest
-    if k < wanted.highest and not (previous is None and isinstance(init, str | None)):
-        raise ClusterValueError(
-            f"`k` is a range, but `{'init' if previous is None else 'previous'}` gives the starts "
-            "for one number of clusters",
-            "pass that number.",
-        )
-    if previous is not None and init is not None:
-        raise ClusterValueError(
-            "both `init` and `previous` are given", "a refit starts from that model's centres."
-        )
-    if (
-        isinstance(previous, Model)
-        and k != previous.k
-        and not (previous.group_by and k > previous.k)
-    ):
-        raise ClusterValueError(
-            f"`k` is {k:,}, but the `previous` model has {counted(previous.k, 'cluster')}",
-            "pass the same `k`, or fit without `previous` and `compare` the two.",
-        )
-    if isinstance(init, str):
-        check_choice("`init`", init, get_args(SeedingRule))
-    if isinstance(init, str | None):
-        return cast(SeedingRule | None, init)
-    rows = collected("init", init)
-    if rows.height != k:
-        raise ClusterValueError(
-            f"`init` has {counted(rows.height, 'row')}, but `k` is {k:,}",
-            "give one row per cluster.",
-        )
-    return rows
-
-
-def _starts_in(encoded: Encoded, init: pl.DataFrame) -> Starts:
-    rows = encoded.encode_alike(init, "init")
-    return lambda group, count: means_of_rows(rows[group], np.arange(count))
+    return fit.run(fit_with)

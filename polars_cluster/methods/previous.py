@@ -10,7 +10,7 @@ from polars_cluster.encoding.columns import Column, resolve_names, settings_by_c
 from polars_cluster.encoding.encoder import Encoded
 from polars_cluster.encoding.features import Feature, NumberFeature
 from polars_cluster.encoding.fitting import order_of
-from polars_cluster.encoding.groups import UNKNOWN, GroupKeys
+from polars_cluster.encoding.groups import UNKNOWN, Arranged, GroupKeys
 from polars_cluster.encoding.options import IMPUTE, EncodingOptions
 from polars_cluster.engines.rules import NearestLeaf
 from polars_cluster.exceptions import ClusterTypeError, ClusterValueError
@@ -97,6 +97,13 @@ class Succession:
             nulls=nulls,
             p=encoding.power if options.metric == "minkowski" else None,
         )
+
+
+def continued_rows(previous: Model, encoded: Encoded) -> tuple[Indices, Floats]:
+    """Per fitted row: its number under the earlier model, or -1; and its distance there."""
+    found = previous._scorer.columns(encoded.frame, lambda rows: rows.columns("")).values()
+    numbers, distances = map(Arranged(encoded.fitted_rows, encoded.stack.starts).pick, found)
+    return numbers.fill_null(-1).to_numpy(), distances.fill_null(0.0).to_numpy()
 
 
 class WarmStarts:

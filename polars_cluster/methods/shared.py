@@ -36,6 +36,9 @@ _PARAMETERS = {
     "per input row.",
     "criterion": "What picks from a range of `k`: 'silhouette', 'calinski_harabasz',\n"
     "'davies_bouldin', 'dunn', 'gap', 'elbow', 'aic' or 'bic'.",
+    "init": "By default, a search picks the start. Otherwise the method runs once: from a\n"
+    "frame of `k` rows in original units, from rows that are far apart ('maxmin'), or from\n"
+    "'random' rows.",
     "summarize": "Reduce the rows to this many weighted centres, and build the tree on them.\n"
     "Every row still gets a label. The result is approximate, and `summary` says so.",
     "metric": "'euclidean', 'sqeuclidean', 'manhattan', 'chebyshev', 'minkowski', 'canberra',\n"

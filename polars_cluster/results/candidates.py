@@ -28,10 +28,10 @@ class Wanted:
     is_range: bool
 
     @classmethod
-    def of(cls, k: object, criterion: Criterion) -> Self:
+    def of(cls, k: object, criterion: Criterion, default: Criterion = "silhouette") -> Self:
         check_choice("`criterion`", criterion, get_args(Criterion))
         if not isinstance(k, range | list | tuple) and getattr(k, "ndim", 0) != 1:
-            check_no_criterion(criterion)
+            check_no_criterion(criterion, default)
             return cls([check_whole("`k`", k, least=1)], criterion, False)
         counts: Sequence[int]
         if isinstance(k, range):
@@ -56,8 +56,8 @@ class Wanted:
         return self.counts[: max(bisect.bisect_right(self.counts[:most], most), 1)]
 
 
-def check_no_criterion(criterion: object) -> None:
-    if criterion != "silhouette":
+def check_no_criterion(criterion: object, default: Criterion = "silhouette") -> None:
+    if criterion != default:
         raise ClusterValueError(
             f"`criterion` is {criterion!r}, but there is no range of `k` to choose from",
             "pass one, such as k=range(2, 11).",

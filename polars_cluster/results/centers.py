@@ -1,14 +1,19 @@
 """What is typical of each cluster, in a column's own units and levels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from polars_cluster.encoding.encoder import Encoded
 from polars_cluster.encoding.features import Feature, LevelFeature, NumberFeature
+from polars_cluster.encoding.groups import Arranged
 from polars_cluster.encoding.levels import read_levels
 from polars_cluster.encoding.numbers import read_numbers, ticks_per_unit
+from polars_cluster.engines.grades import Components, grade
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, sum_by
+from polars_cluster.runtime.threads import map_items
 
 _FEW_CELLS = 2**14
 
@@ -20,7 +25,46 @@ class Members:
     k: int
 
 
-def typical_values(feature: Feature, series: pl.Series, members: Members) -> pl.Series:
+def typical_columns(encoded: Encoded, span: slice, members: Members) -> dict[str, pl.Series]:
+    """Per feature, from the fitted rows in this span."""
+    rows = encoded.fitted_rows
+
+    def typical(source: tuple[Feature, pl.Series]) -> pl.Series:
+        series = source[1][span] if rows is None else source[1].gather(rows[span])
+        return _typical_values(source[0], series, members)
+
+    sources = [(t.feature, t.column.series) for t in encoded.treatments if t.feature]
+    found = map_items(typical, sources, 5 * len(members.labels))
+    return {feature.name: each for (feature, _), each in zip(sources, found, strict=True)}
+
+
+def graded_centers(
+    encoded: Encoded, components: Sequence[Components], labels: Indices
+) -> dict[str, pl.Series]:
+    """Of these components of a soft method, with each row weighed as it is in the fit."""
+    parts, points = [], encoded.points[0]
+    for group, own in enumerate(components):
+        weights = grade(points[group], own, kept=True).degrees ** max(own.fuzziness, 1)
+        weights = np.maximum(weights * points[group].row_weights(), 1e-300)
+        together = np.zeros(weights.shape[1], np.int64)
+        parts += [
+            typical_columns(encoded, points.span(group), Members(together, w, 1)) for w in weights
+        ]
+    return {name: pl.concat([parts[label][name] for label in labels]) for name in parts[0]}
+
+
+def actual_rows(encoded: Encoded, places: Indices) -> dict[str, pl.Series]:
+    """The `id` columns and the features of these fitted rows; with neither, their `row`."""
+    rows = Arranged(encoded.fitted_rows, encoded.stack.starts).among(places)
+    columns = {
+        name: encoded.frame[name] for name in encoded.ids if name not in encoded.groups.keys.names
+    }
+    columns |= {t.column.name: t.column.series for t in encoded.treatments if t.feature}
+    found = {name: series.gather(rows) for name, series in columns.items()}
+    return found or {"row": pl.Series(rows, dtype=pl.UInt32)}
+
+
+def _typical_values(feature: Feature, series: pl.Series, members: Members) -> pl.Series:
     """Per cluster: the mean, the most frequent level, or the tags that most rows have."""
     if isinstance(feature, NumberFeature):
         if feature.order is not None:

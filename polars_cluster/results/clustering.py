@@ -53,7 +53,10 @@ class Clustering(Partitioned, Generic[Frame]):
 
     @property
     def centers(self) -> pl.DataFrame:
-        """Per cluster: its size, and each feature's mean or most frequent level, unscaled."""
+        """Per cluster: its size, and each feature's mean or most frequent level, unscaled.
+
+        Under `kmedoids` they are the medoid's, with its `id`.
+        """
         return self._centers.clone()
 
     @cached_property
@@ -72,6 +75,11 @@ class Clustering(Partitioned, Generic[Frame]):
     def distances(self) -> pl.DataFrame:
         """Per input row: the group and `id` columns, and its distance to each centre."""
         return self._with_ids(self._labelled.distance_columns(self._job.name))
+
+    @property
+    def memberships(self) -> pl.DataFrame:
+        """Per input row, for a soft method: its degree in each cluster. They add up to 1."""
+        return self._with_ids(self._labelled.membership_columns(self._job.name))
 
     def profile(self, columns: Profiled | None = None) -> pl.DataFrame:
         """Per cluster and column, its figures beside the overall ones, most telling first.

@@ -1,6 +1,6 @@
 """The fitted clusters of all groups, and the label and distance columns that they give."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,9 +16,10 @@ from polars_cluster.distances.centres import (
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.stack import Stack
 from polars_cluster.encoding.fitted import Placed, positions_of
+from polars_cluster.engines.rules import HighestDegree, NearestExemplar, Rule
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.results.numbering import look_up
-from polars_cluster.runtime.arrays import Codes, Floats, Indices, owners_of
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, owners_of, spans_of
 from polars_cluster.runtime.caching import cached_property
 from polars_cluster.runtime.memory import require_memory
 
@@ -56,16 +57,21 @@ class Labelled:
     """The rows of a frame that have a cluster."""
 
     clusters: Clusters
+    rule: Rule | None
     geometry: Geometry
+    geometry_of: Callable[[int], Geometry]
     height: int  # of the frame
     placed: Sequence[Placed]  # as points
     labels: Sequence[Codes]  # for each of those
     squares: Floats | None = None  # of all their distances, if known; they get used up
+    distances: Floats | None = None  # of all, if the centres are rows
 
     def numbers(self) -> pl.Series:
         return self.per_row([look_up(labels, self.clusters.numbers) for labels in self.labels])
 
     def own_distances(self) -> pl.Series:
+        if self.distances is not None:
+            return self.per_row([self.geometry.in_true_units(self.distances.copy())])
         if (centres := self.clusters.centres) is None:
             return pl.Series([None], dtype=pl.Float64).new_from_index(0, self.height)
         if self.squares is not None:
@@ -82,12 +88,30 @@ class Labelled:
 
     def distance_columns(self, name: str) -> dict[str, pl.Series]:
         """One for each cluster number; null where a row's group has no such cluster."""
-        require_distances(self.clusters, self.geometry, self.height)
+        require_distances(self.clusters, self.rule, self.geometry, self.height)
+        if self.clusters.centres is None:
+            return self._by_rule(f"{name}_distance")
         parts = [self._squares_to_all(points) for points, _ in self.placed]
         gaps = bool(self.clusters.counts.min() < self.clusters.k)
         return {
             f"{name}_distance_{number}": self._distances(squares, gaps)
             for number, squares in enumerate(zip(*parts, strict=True))
+        }
+
+    def membership_columns(self, name: str) -> dict[str, pl.Series]:
+        require_memberships(self.rule)
+        return self._by_rule(f"{name}_membership")
+
+    def _by_rule(self, prefix: str) -> dict[str, pl.Series]:
+        assert isinstance(self.rule, NearestExemplar | HighestDegree)
+        clusters, spans, parts = self.clusters, spans_of(self.clusters.starts), []
+        for points, _ in self.placed:
+            parts.append(figures := np.full((clusters.k, len(points.table)), np.nan))
+            for group, rows, found in self.rule.per_cluster(points, self.geometry_of):
+                figures[clusters.numbers[spans[group]], rows] = found
+        return {
+            f"{prefix}_{number}": self.per_row(each).fill_nan(None)
+            for number, each in enumerate(zip(*parts, strict=True))
         }
 
     def _squares_to_all(self, points: Stack) -> list[Floats]:
@@ -120,8 +144,18 @@ class Labelled:
         return positions_of(self.placed, self.height)
 
 
-def require_distances(clusters: Clusters, geometry: Geometry, height: int) -> None:
-    if clusters.centres is None:
+def require_memberships(rule: Rule | None) -> None:
+    if not isinstance(rule, HighestDegree):
+        raise ClusterValueError(
+            "this method puts each row in one cluster, so there are no memberships",
+            "`fuzzy` and `gaussian_mixture` give them.",
+        )
+
+
+def require_distances(
+    clusters: Clusters, rule: Rule | None, geometry: Geometry, height: int
+) -> None:
+    if clusters.centres is None and not isinstance(rule, NearestExemplar):
         raise ClusterValueError(
             f"`metric` is {geometry.name!r}, under which a cluster has no mean to measure to",
             "`df.cluster.distances` and `df.cluster.neighbors` measure between rows.",

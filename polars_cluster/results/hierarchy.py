@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from polars_cluster.encoding.groups import Arranged
 from polars_cluster.encoding.inputs import Frame
+from polars_cluster.engines.partitions import Partitions
 from polars_cluster.engines.rules import NearestLeaf, Rule
 from polars_cluster.exceptions import TooFewRowsError
 from polars_cluster.results.candidates import K, warn_of
@@ -209,8 +210,9 @@ class HierarchyCut(Clustering[Frame], Hierarchy[Frame]):
         self, whole: Hierarchy[Frame], counts: Indices, choice: Choice | None = None
     ) -> None:
         Hierarchy.__init__(self, whole._job, whole._trees)
-        vars(self).update(_starts=starts_of(counts), _choice=choice)
-        vars(self).update(_fitted_labels=np.concatenate(self._cut_each(GroupTree.cut)))
+        starts = starts_of(counts)
+        labels = np.concatenate(self._cut_each(GroupTree.cut, starts))
+        vars(self).update(_fit=Partitions(labels, starts, {}), _choice=choice)
 
     @property
     def plot(self) -> CutPlots:
@@ -227,9 +229,9 @@ class HierarchyCut(Clustering[Frame], Hierarchy[Frame]):
     @cached_property
     def _rule(self) -> Rule:
         locators = [grown.locator() for grown in self._trees]
-        return NearestLeaf(locators, self._cut_each(GroupTree.cut_leaves))
+        return NearestLeaf(locators, self._cut_each(GroupTree.cut_leaves, self._starts))
 
-    def _cut_each(self, cut: Callable[[GroupTree, int], Codes]) -> list[Codes]:
+    def _cut_each(self, cut: Callable[[GroupTree, int], Codes], starts: Indices) -> list[Codes]:
         """Per group, as labels that count through all groups."""
-        pairs = zip(self._trees, spans_of(self._starts), strict=True)
+        pairs = zip(self._trees, spans_of(starts), strict=True)
         return [cut(grown, span.stop - span.start) + span.start for grown, span in pairs]

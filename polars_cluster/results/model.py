@@ -12,9 +12,9 @@ import polars.selectors as cs
 
 from polars_cluster.encoding.columns import check_name, is_label_pair, name_clash, unused_name
 from polars_cluster.encoding.inputs import AnyTable, ArrowStream, Frame, collected
-from polars_cluster.engines.rules import NearestLeaf, RowLeaves
+from polars_cluster.engines.rules import NearestExemplar, NearestLeaf, RowLeaves
 from polars_cluster.messages import counted
-from polars_cluster.results.clusters import Labelled, require_distances
+from polars_cluster.results.clusters import Labelled, require_distances, require_memberships
 from polars_cluster.results.drift import Drift, Tally, measure_drift
 from polars_cluster.results.immutable import Immutable
 from polars_cluster.results.model_file import Saved, read_model, write_model
@@ -103,14 +103,31 @@ class Model(Immutable):
         """
         name, scorer = self._named(name), self._scorer
         height = frame.height if isinstance(frame, pl.DataFrame) else 0
-        require_distances(scorer.clusters, scorer.geometry, height)
-        outputs = {f"{name}_distance_{number}": pl.Float64() for number in range(self.k)}
+        require_distances(scorer.clusters, scorer.rule, scorer.geometry, height)
         columns_of = partial(Labelled.distance_columns, name=name)
+        return self._per_cluster(frame, f"{name}_distance", columns_of)
 
-        def replaces(known: pl.DataFrame) -> bool:
-            return all(known[each].dtype.is_float() for each in outputs if each in known)
+    @overload
+    def memberships(self, frame: Frame, *, name: str | None = None) -> Frame: ...
+    @overload
+    def memberships(self, frame: ArrowStream, *, name: str | None = None) -> pl.DataFrame: ...
+    def memberships(
+        self, frame: AnyTable, *, name: str | None = None
+    ) -> pl.DataFrame | pl.LazyFrame:
+        """Add each row's degree in every cluster of a soft method.
 
-        return self._with_columns(frame, outputs, columns_of, replaces)
+        The columns are `name_membership_0`, `name_membership_1` and so on. See `predict`.
+
+        Examples
+        --------
+        >>> model = pl.DataFrame({"x": [0, 0, 4]}).cluster.fuzzy(2).model
+        >>> model.memberships(pl.DataFrame({"x": [2]})).row(0)
+        (2, 0.5, 0.5)
+        """
+        name = self._named(name)
+        require_memberships(self._scorer.rule)
+        columns_of = partial(Labelled.membership_columns, name=name)
+        return self._per_cluster(frame, f"{name}_membership", columns_of)
 
     def expr(self, *, name: str | None = None) -> pl.Expr:
         """The cluster as an elementwise Int32 expression, called `name`.
@@ -167,8 +184,19 @@ class Model(Immutable):
         parts += [encoding.metric_name] if encoding.metric_name != "euclidean" else []
         leaves = rule.leaves if isinstance(rule, NearestLeaf) else []
         held = sum(len(each.rows.numbers) for each in leaves if isinstance(each, RowLeaves))
+        held += len(self._baseline.sizes) * isinstance(rule, NearestExemplar)
         rows = f"{counted(held, 'training row')}, encoded" if held else "no training rows"
         return f"Model: {', '.join(parts)}\n  holds {rows}"
+
+    def _per_cluster(
+        self, frame: AnyTable, prefix: str, columns_of: ColumnsOf
+    ) -> pl.DataFrame | pl.LazyFrame:
+        outputs = {f"{prefix}_{number}": pl.Float64() for number in range(self.k)}
+
+        def replaces(known: pl.DataFrame) -> bool:
+            return all(known[each].dtype.is_float() for each in outputs if each in known)
+
+        return self._with_columns(frame, outputs, columns_of, replaces)
 
     def _named(self, name: str | None) -> str:
         return self._name if name is None else check_name(name)

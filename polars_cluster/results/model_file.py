@@ -7,10 +7,8 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from polars_cluster.distances.centres import Centres, centres_at
 from polars_cluster.distances.metrics import METRICS, MetricName
-from polars_cluster.distances.stack import Stack
-from polars_cluster.distances.table import EVEN, UNWEIGHTED, Rows, Table
+from polars_cluster.distances.table import Table
 from polars_cluster.distances.transforms import NOTHING_LEARNED, Learned
 from polars_cluster.encoding.assembly import Layout
 from polars_cluster.encoding.features import (
@@ -25,21 +23,12 @@ from polars_cluster.encoding.groups import GroupKeys
 from polars_cluster.encoding.levels import FLAG_TEXTS
 from polars_cluster.encoding.options import NullPolicy
 from polars_cluster.encoding.scalings import Figures, Interpolation, Scalings
-from polars_cluster.engines.rules import (
-    Locator,
-    MeanLeaves,
-    NearestCentre,
-    NearestLeaf,
-    RowLeaves,
-    Rule,
-)
 from polars_cluster.results.archive import Reader, Writer, opened, require
 from polars_cluster.results.clusters import Clusters
 from polars_cluster.results.drift import Tally, axis_count
+from polars_cluster.results.rule_file import Document, read_centres, read_rule, write_rule
 from polars_cluster.results.scorer import Scorer
-from polars_cluster.runtime.arrays import spans_of, starts_of, sum_runs
-
-Document = dict[str, Any]
+from polars_cluster.runtime.arrays import starts_of
 
 
 class Saved(NamedTuple):
@@ -73,7 +62,7 @@ def write_model(path: object, saved: Saved) -> None:
             "numbers": put(clusters.numbers),
             "centres": put(clusters.centres and clusters.centres.means),
         },
-        "rule": _write_rule(saved.scorer.rule, put),
+        "rule": write_rule(saved.scorer.rule, put),
         "baseline": {key: put(values) for key, values in saved.baseline._asdict().items()},
     }
     put.save(path, document, encoding.keys.frame)
@@ -85,7 +74,7 @@ def read_model(path: object) -> Saved:
         # The shape of the points follows from the encoding, even with no rows.
         points = encoding.points(encoding.layout.empty())
         clusters = _read_clusters(document["clusters"], file, encoding, points.table)
-        scorer = Scorer(encoding, _read_rule(document["rule"], file, clusters, points), clusters)
+        scorer = Scorer(encoding, read_rule(document["rule"], file, clusters, points), clusters)
         groups, features = len(encoding.keys), len(encoding.features)
         axes = sum(map(axis_count, encoding.features))
         shapes = [
@@ -196,63 +185,12 @@ def _read_clusters(entry: Document, file: Reader, encoding: Encoding, points: Ta
     counts = file.integers(entry["counts"], 2**31, len(encoding.keys))
     numbers = file.integers(entry["numbers"], 2**31, counts.sum())
     has_means = encoding.metric.curve is not None
-    centres = _read_centres(entry["centres"], file, points, len(numbers)) if has_means else None
+    centres = read_centres(entry["centres"], file, points, len(numbers)) if has_means else None
     clusters = Clusters(starts_of(counts), numbers, centres)
     distinct = len(np.unique(clusters.groups << 31 | numbers)) == len(numbers)
     gapless = encoding.keys.names or clusters.k == len(numbers)
     require(counts.min() > 0 and distinct and gapless, "the cluster numbers are off")
     return clusters
-
-
-def _read_centres(reference: Document, file: Reader, points: Table, count: int) -> Centres:
-    return centres_at(file.floats(reference, count, points.axes), points.levels)
-
-
-def _write_rule(rule: Rule, put: Writer) -> Document:
-    if isinstance(rule, NearestCentre):
-        return {"kind": "nearest centre"}
-    groups = [
-        {"labels": put(labels)} | _write_leaves(leaves, put)
-        for leaves, labels in zip(rule.leaves, rule.clusters, strict=True)
-    ]
-    return {"kind": "nearest leaf", "groups": groups}
-
-
-def _write_leaves(leaves: Locator, put: Writer) -> Document:
-    if isinstance(leaves, MeanLeaves):
-        return {"centres": put(leaves.centres.means)}
-    numbers, codes, slots, starts, _ = leaves.rows
-    return {
-        "numbers": put(numbers),
-        "levels": put(codes),
-        "level_counts": put(np.diff(starts) if len(starts) else np.full(len(numbers), slots)),
-        "stand_ins": leaves.stand_ins,
-    }
-
-
-def _read_rule(entry: Document, file: Reader, clusters: Clusters, points: Stack) -> Rule:
-    if entry["kind"] == "nearest centre" and clusters.centres:
-        return NearestCentre(clusters.centres, clusters.starts)
-    require(entry["kind"] == "nearest leaf", "the rule is unknown")
-    leaves, labels = list[Locator](), []
-    for group, span in zip(entry["groups"], spans_of(clusters.starts), strict=True):
-        labels.append(file.integers(group["labels"], span.stop, None).astype(np.int32))
-        require(labels[-1].min() >= span.start, "a leaf is in another group's cluster")
-        leaves.append(_read_leaves(group, file, points[len(leaves)], len(labels[-1])))
-    return NearestLeaf(leaves, labels)
-
-
-def _read_leaves(entry: Document, file: Reader, points: Table, count: int) -> Locator:
-    if "centres" in entry:
-        return MeanLeaves(_read_centres(entry["centres"], file, points, count))
-    leads, columns = points.levels.leads, len(points.levels.starts) - 1
-    lengths = file.integers(entry["level_counts"], 2**31, count)
-    codes = file.integers(entry["levels"], len(leads), lengths.sum()).astype(np.int32)
-    starts = starts_of(lengths)
-    require((sum_runs(leads[codes], starts) == columns).all(), "a leaf lacks a level")
-    numbers, slots = file.floats(entry["numbers"], count, points.width), int(lengths.max())
-    rows = Rows(numbers, codes, slots, starts if slots > columns else EVEN, UNWEIGHTED)
-    return RowLeaves(rows, bool(entry["stand_ins"]))
 
 
 def _texts(values: Any) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
 """Labelled rows, and all that the members of a `Clustering` derive from them and share."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,22 +12,24 @@ from polars_cluster.distances.centres import (
     Centres,
     centres_at,
     cluster_means,
+    means_of_rows,
     squared_distances_to_own,
 )
+from polars_cluster.distances.few_centres import Assigned
 from polars_cluster.encoding.fitted import Placed
-from polars_cluster.engines.rules import NearestCentre, Rule
+from polars_cluster.engines.partitions import Partitions
+from polars_cluster.engines.rules import NearestExemplar, Rule
 from polars_cluster.messages import counted
 from polars_cluster.results.candidates import summed_notes
-from polars_cluster.results.centers import typical_values
+from polars_cluster.results.centers import actual_rows, graded_centers, typical_columns
 from polars_cluster.results.clusters import Clusters, Labelled
 from polars_cluster.results.numbering import count_members, follow, look_up, number_by_size
 from polars_cluster.results.phrases import description
 from polars_cluster.results.profile import Profiled, Roster, Subject, profile_frame, subjects_of
-from polars_cluster.results.result import Job, Result
+from polars_cluster.results.result import Job, Result, unique_columns
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, spans_of, starts_of
 from polars_cluster.runtime.caching import cached_property
 from polars_cluster.runtime.progress import Progress
-from polars_cluster.runtime.threads import map_items
 from polars_cluster.validity.choice import Choice, choose
 from polars_cluster.validity.division import Division
 from polars_cluster.validity.sums_of_squares import between_squares
@@ -33,8 +37,7 @@ from polars_cluster.validity.survey import Survey
 
 
 class Partitioned(Result):
-    _fitted_labels: Codes
-    _starts: Indices
+    _fit: Partitions
     _rule: Rule
     _kept_numbers: Indices | None = None
     _choice: Choice | None = None  # if `k` was a range
@@ -42,29 +45,35 @@ class Partitioned(Result):
     def __init__(
         self,
         job: Job,
-        labels: Codes,
-        starts: Indices,
+        fit: Partitions,
         rule: Rule,
         kept_numbers: Indices | None = None,
         choice: Choice | None = None,
     ) -> None:
-        """`labels` are the engine's, for the fitted rows, and each group's begin at its start.
-
-        A kept number of -1 is still open.
-        """
-        vars(self).update(_job=job, _fitted_labels=labels, _starts=starts, _rule=rule)
+        """A kept number of -1 is still open."""
+        vars(self).update(_job=job, _fit=fit, _rule=rule)
         vars(self).update(_kept_numbers=kept_numbers, _choice=choice)
-        if isinstance(rule, NearestCentre):
-            vars(self).update(_centres=rule.centres)
+
+    @property
+    def _fitted_labels(self) -> Codes:
+        return self._fit.labels
+
+    @property
+    def _starts(self) -> Indices:
+        return self._fit.starts
+
+    @cached_property
+    def _weightless(self) -> list[Assigned]:
+        """If there are such rows. They are labelled however far out they lie."""
+        encoded, rest = self._encoded, self._encoded.points[1:]
+        rule = self._rule if rest else None
+        rule = replace(rule, radius=math.inf) if isinstance(rule, NearestExemplar) else rule
+        return [rule.assign(rest[0], encoded.encoding.geometry)] if rule else []
 
     @cached_property
     def _assigned(self) -> list[Codes]:
         """The engine's labels for each placed table."""
-        encoded = self._encoded
-        rest = (
-            self._rule.assign(each, encoded.encoding.geometry).labels for each in encoded.points[1:]
-        )
-        return [self._fitted_labels, *rest]
+        return [self._fitted_labels, *(each.labels for each in self._weightless)]
 
     @cached_property
     def _sizes(self) -> Indices:
@@ -86,11 +95,12 @@ class Partitioned(Result):
     @cached_property
     def _centres(self) -> Centres | None:
         """The means, unless the engine has centres of its own."""
-        geometry = self._encoded.geometry
+        geometry, fit, points = self._encoded.geometry, self._fit, self._encoded.points[0].table
         if not geometry.has_points:
             return None
-        means, levels = self._division.means.means, self._encoded.points[0].table.levels
-        return centres_at(geometry.as_centres(means), levels)
+        means = fit.means if fit.exemplars is None else means_of_rows(points, fit.exemplars)
+        means = geometry.as_centres(self._division.means.means) if means is None else means
+        return centres_at(means, points.levels)
 
     @cached_property
     def _clusters(self) -> Clusters:
@@ -110,8 +120,16 @@ class Partitioned(Result):
         placed = [
             Placed(p, rows) for p, (_, rows) in zip(encoded.points, encoded.placed, strict=True)
         ]
-        height = encoded.frame.height
-        return Labelled(self._clusters, encoded.geometry, height, placed, self._assigned)
+        parts = self._fit.distances, *(each.distances for each in self._weightless)
+        known = [each for each in parts if each is not None]
+        return Labelled(
+            self._clusters,
+            # A tree's rule takes work to set up, and gives no figures.
+            self._rule if known or self._fit.components else None,
+            *(encoded.geometry, encoded.encoding.geometry, encoded.frame.height),
+            *(placed, self._assigned),
+            distances=np.concatenate(known) if known else None,
+        )
 
     @cached_property
     def _label_columns(self) -> dict[str, pl.Series]:
@@ -128,7 +146,7 @@ class Partitioned(Result):
 
     @cached_property
     def _division(self) -> Division:
-        return self._encoded.division(self._fitted_labels, self._starts)
+        return self._encoded.division(self._fitted_labels, self._starts, self._fit.figures)
 
     @cached_property
     def _survey(self) -> Survey:
@@ -174,29 +192,33 @@ class Partitioned(Result):
 
     @cached_property
     def _centers(self) -> pl.DataFrame:
-        encoded, rows, clusters = self._encoded, self._encoded.fitted_rows, self._clusters
-        listed, members = self._listed, self._roster.members
-        sources = [(t.feature, t.column.series) for t in encoded.treatments if t.feature]
-        typical = map_items(
-            lambda source: typical_values(
-                source[0], source[1] if rows is None else source[1].gather(rows), members
-            ),
-            sources,
-            5 * len(encoded.table),
+        encoded, clusters, listed, name = (
+            self._encoded,
+            self._clusters,
+            self._listed,
+            self._job.name,
         )
         columns = {
-            self._job.name: pl.Series(clusters.numbers[listed], dtype=pl.Int32),
-            f"{self._job.name}_size": pl.Series(self._sizes[listed]),
-            **{f.name: column for f, column in zip(encoded.features, typical, strict=True)},
+            name: pl.Series(clusters.numbers[listed], dtype=pl.Int32),
+            f"{name}_size": pl.Series(self._sizes[listed]),
         }
-        return encoded.groups.keys.beside(clusters.groups[listed], columns)
+        if self._job.facts["method"] == "kmedoids":
+            assert self._fit.exemplars is not None
+            typical = actual_rows(encoded, self._fit.exemplars[listed])
+        elif self._fit.components:
+            typical = graded_centers(encoded, self._fit.components, listed)
+        else:
+            typical = typical_columns(encoded, slice(None), self._roster.members)
+        return encoded.groups.keys.beside(
+            clusters.groups[listed], unique_columns([*columns.items(), *typical.items()])
+        )
 
     def _measures(self) -> Mapping[str, Any]:
         figures = {"k": np.bincount(self._clusters.groups[self._listed])}
         if self._choice:
             figures["exact"] = self._job.facts["exact"] & self._choice.exact
         points = self._encoded.points[0]
-        if self._centres is None:
+        if self._centres is None or "objective" in self._fit.figures:
             return figures
         table = points.table
         squares = squared_distances_to_own(table, self._centres, self._fitted_labels)
@@ -236,6 +258,9 @@ class Partitioned(Result):
         if choice:
             span = f"{choice.counts.min()} to {choice.counts.max()}"
             remarks += [f"k was picked from {span} by {choice.criterion}", *summed_notes(choice)]
+        if "fuzziness" in facts:
+            low, high = facts["fuzziness"].min(), facts["fuzziness"].max()
+            remarks.append(f"fuzziness {low:g}" + f" to {high:g}" * (low < high).item())
         if not np.all(facts.get("converged", True)):
             remarks.append(f"not converged after {np.max(facts['iterations'])} iterations")
         return remarks

@@ -116,7 +116,10 @@ class Standings:
     @cached_property
     def _found(self) -> list[Standing]:
         result = self._result
-        return [standing(result._survey, result._centres, *each) for each in _placed(result)]
+        return [
+            standing(result._survey, result._centres, result._fit.exemplars, *each)
+            for each in _placed(result)
+        ]
 
 
 def leading_columns(shares: pl.DataFrame) -> dict[str, pl.Series]:

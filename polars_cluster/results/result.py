@@ -148,12 +148,16 @@ class Result(Immutable):
         """The parts are of these input rows, or of all."""
         carried = ((name, self._encoded.frame[name]) for name in self._encoded.carried)
         ids = [(name, each if rows is None else each.gather(rows)) for name, each in carried]
-        return pl.DataFrame(_unique([*ids, *(item for part in parts for item in part.items())]))
+        return pl.DataFrame(
+            unique_columns([*ids, *(item for part in parts for item in part.items())])
+        )
 
     def _published(self, frame: pl.DataFrame) -> pl.DataFrame:
         """With the keys in place of `group`, and the caller's name in place of `cluster`."""
         names = {"cluster": self._job.name, "cluster_size": f"{self._job.name}_size"}
-        columns = _unique([(names.get(each.name, each.name), each) for each in frame.drop("group")])
+        columns = unique_columns(
+            [(names.get(each.name, each.name), each) for each in frame.drop("group")]
+        )
         return self._encoded.groups.keys.beside(frame["group"].to_numpy(), columns)
 
     def _headline(self, *details: str) -> str:
@@ -172,7 +176,7 @@ class Result(Immutable):
         return f"{type(self).__name__}: {self._job.title}, {', '.join(parts)}"
 
 
-def _unique(columns: Sequence[tuple[str, pl.Series]]) -> dict[str, pl.Series]:
+def unique_columns(columns: Sequence[tuple[str, pl.Series]]) -> dict[str, pl.Series]:
     names = [name for name, _ in columns]
     if len(found := dict(columns)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)

@@ -5,11 +5,13 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.encoding.fitted import Batch, Encoding, Placed
-from polars_cluster.engines.rules import NearestCentre, Rule
+from polars_cluster.encoding.groups import Arranged
+from polars_cluster.engines.rules import NearestLeaf, Rule
 from polars_cluster.results.clusters import Clusters, Labelled
 from polars_cluster.runtime.caching import cached_property
 from polars_cluster.runtime.threads import map_items, unshared
@@ -35,16 +37,30 @@ class Scorer:
     def label(self, batch: Batch) -> Labelled:
         stack, rows = self.encoding.place(batch)
         points = self.encoding.points(stack)
-        labels, squares = self.rule.assign(points, self.encoding.geometry)
-        height = batch.groups.height
+        labels, squares, distances = self.rule.assign(points, self.encoding.geometry)
+        if distances is not None and len(kept := np.flatnonzero(labels >= 0)) < len(labels):
+            rows = Arranged(rows, stack.starts).among(kept)
+            points, labels, distances = (
+                self.encoding.points(stack.take(kept)),
+                labels[kept],
+                distances[kept],
+            )
+        metric, placed = (self.geometry, self.encoding.geometry), [Placed(points, rows)]
         return Labelled(
-            self.clusters, self.geometry, height, [Placed(points, rows)], [labels], squares
+            self.clusters,
+            self.rule,
+            *metric,
+            batch.groups.height,
+            placed,
+            [labels],
+            squares,
+            distances,
         )
 
     def map_blocks(self, frame: pl.DataFrame, task: Callable[[Batch], Part]) -> list[Part]:
         encoding = self.encoding
         width = len(encoding.layout.numbers) + len(encoding.layout.level_features) + 2
-        quick = isinstance(self.rule, NearestCentre) and not encoding.keys.names
+        quick = not isinstance(self.rule, NearestLeaf) and not encoding.keys.names
         length = (_BLOCK_VALUES if quick else _LONG_BLOCK_VALUES) // width + 1
         if frame.height <= length:
             return [task(encoding.read(frame))]

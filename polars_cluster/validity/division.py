@@ -1,7 +1,7 @@
 """What every measure is taken of: the rows of some groups, each divided into clusters."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -32,6 +32,8 @@ class Division:
     labels: Codes
     starts: Indices  # (groups + 1,), each group's first label
     geometry_of: Callable[[int], Geometry]
+    # Per group, the method's own figures. A mixture knows its likelihood, for one.
+    figures: Mapping[str, Floats] = field(default_factory=dict)
 
     @classmethod
     def of(cls, geometry: Geometry, table: Table, points: Table, labels: Codes) -> Self:

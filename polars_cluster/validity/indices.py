@@ -11,6 +11,8 @@ from polars_cluster.validity.standing import davies_bouldin
 from polars_cluster.validity.sums_of_squares import between_squares
 from polars_cluster.validity.survey import Survey
 
+_OWN = "log_likelihood", "aic", "bic", "partition_coefficient"
+
 
 class Scores(NamedTuple):
     values: dict[str, Floats]
@@ -57,6 +59,7 @@ def internal_indices(survey: Survey) -> Scores:
     values = {n: np.where(k > 0, _in_true_units(division, v), np.nan) for n, v in squares.items()}
     values |= {name: np.where(divided, each, np.nan) for name, each in comparisons.items()}
     values |= _likelihood(division, within)
+    values |= {name: division.figures[name] for name in _OWN if name in division.figures}
     return Scores(
         values,
         {

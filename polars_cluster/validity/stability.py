@@ -38,13 +38,14 @@ def recoveries(
 
 
 def _best_jaccard(ours: Codes, theirs: Codes, weights: Floats, k: int) -> Floats:
-    pairs = ours.astype(np.int64) * k + theirs
-    if k * k <= len(pairs):
-        cells, shared = np.arange(k * k), sum_by(pairs, weights, k * k)
+    count = int(theirs.max()) + 1
+    pairs = ours.astype(np.int64) * count + theirs
+    if k * count <= len(pairs):
+        cells, shared = np.arange(k * count), sum_by(pairs, weights, k * count)
     else:
         cells, places = np.unique(pairs, return_inverse=True)
         shared = sum_by(places, weights)
-    (left, right), shared = np.divmod(cells[shared > 0], k), shared[shared > 0]
+    (left, right), shared = np.divmod(cells[shared > 0], count), shared[shared > 0]
     either = sum_by(left, shared)[left] + sum_by(right, shared)[right] - shared
     best = np.full(k, np.nan)
     np.fmax.at(best, left, shared / either)

@@ -26,11 +26,13 @@ class Standing(NamedTuple):
     runner_up: Indices  # that one's label, or -1
 
 
-def standing(survey: Survey, centres: Centres | None, rows: Stack, labels: Codes) -> Standing:
-    """Of points with these labels."""
+def standing(
+    survey: Survey, centres: Centres | None, exemplars: Indices | None, rows: Stack, labels: Codes
+) -> Standing:
+    """Of points with these labels. Without centres or exemplars, medoids are found."""
     division, table = survey.division, rows.table
     if centres is None:
-        medoids = survey.medoids[0]
+        medoids = survey.medoids[0] if exemplars is None else exemplars
         found = reach(division, medoids, np.ones(len(medoids)), rows, labels)
         return Standing(found.own.copy(), found.other.copy(), found.neighbour.astype(np.int64))
     out = Standing(np.empty(len(labels)), np.empty(len(labels)), np.empty(len(labels), np.int64))

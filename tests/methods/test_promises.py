@@ -12,21 +12,29 @@ from polars.testing import assert_frame_equal
 
 import polars_cluster
 from polars_cluster import ClusterWarning
+from polars_cluster.namespace import LABELLING_METHODS
 from tests.tables import blobs, in_chunks, mixed, same_partition
 
-METHODS = [polars_cluster.kmeans, polars_cluster.hierarchical, polars_cluster.divisive]
+METHODS = list(LABELLING_METHODS.values())
 VARIANTS = {
-    **{name: {"linkage": name} for name in ("single", "average", "complete", "centroid")},
-    "summarized": {"summarize": 40},
+    **{
+        name: (polars_cluster.hierarchical, {"linkage": name})
+        for name in ("single", "average", "complete", "centroid")
+    },
+    "summarized": (polars_cluster.hierarchical, {"summarize": 40}),
+    "manhattan medoids": (polars_cluster.kmedoids, {"metric": "manhattan"}),
+    "diagonal mixture": (polars_cluster.gaussian_mixture, {"covariance": "diagonal"}),
 }
+# These take a distance and not a count, and follow the order of the rows.
+BY_DISTANCE = {"leader": 3.5, "maxmin": 0.7}
 # The most rows that keep a test of a method with quadratic time quick.
 MOST_ROWS = {"divisive": 2500, "average": 3000, "complete": 3000, "centroid": 3000}
 
 
-def variant(name, options):
-    @functools.wraps(polars_cluster.hierarchical)
-    def method(*arguments, **keywords):
-        return polars_cluster.hierarchical(*arguments, **options, **keywords)
+def variant(name, function, options):
+    @functools.wraps(function)
+    def method(frame, k, **keywords):
+        return function(frame, BY_DISTANCE.get(name, k), **options, **keywords)
 
     method.label = name
     return method
@@ -36,12 +44,30 @@ def label(method):
     return getattr(method, "label", method.__name__)
 
 
+def except_for(*names):
+    """For a promise that these methods do not make."""
+
+    def decorate(test):
+        @functools.wraps(test)
+        def checked(method, **arguments):
+            if label(method) in names:
+                pytest.skip("not promised")
+            test(method, **arguments)
+
+        return checked
+
+    return decorate
+
+
 def within_reach(method, frame):
     return frame.head(MOST_ROWS.get(label(method), frame.height))
 
 
 pytestmark = pytest.mark.parametrize(
-    "method", METHODS + [variant(*each) for each in VARIANTS.items()], ids=label
+    "method",
+    [variant(each.__name__, each, {}) for each in METHODS]
+    + [variant(name, *each) for name, each in VARIANTS.items()],
+    ids=label,
 )
 
 
@@ -81,6 +107,7 @@ def test_results_are_bit_identical_for_threads_chunks_column_order_and_text_dtyp
         assert_frame_equal(result.summary, expected.summary, check_exact=True)
 
 
+@except_for(*BY_DISTANCE)
 def test_row_order_changes_no_label(method, table):
     order = np.random.default_rng(1).permutation(table.height)
     assert_frame_equal(method(table[order], 6).labels, method(table, 6).labels[order], rel_tol=1e-9)
@@ -88,12 +115,15 @@ def test_row_order_changes_no_label(method, table):
 
 def test_equal_rows_share_a_label_and_clusters_go_by_falling_size(method, table):
     result = method(table, 9)
-    assert result.frame.n_unique([*table.columns, "cluster"]) == table.n_unique()
+    # A later copy of a row may have a nearer leader to follow.
+    shared = result.frame.n_unique([*table.columns, "cluster"]) == table.n_unique()
+    assert shared or label(method) == "leader"
     sizes = result.labels["cluster"].value_counts().sort("cluster")["count"]
     assert sizes.is_sorted(descending=True)
     assert result.centers["cluster_size"].to_list() == sizes.to_list()
 
 
+@except_for(*BY_DISTANCE)
 def test_clusters_of_equal_size_go_by_content(method):
     frame = pl.DataFrame({"x": [30.0, 10.0, 20.0, 31.0, 11.0, 21.0]})
     assert method(frame, 3).labels["cluster"].to_list() == [2, 0, 1, 2, 0, 1]
@@ -177,6 +207,7 @@ def test_the_input_is_unchanged_and_later_changes_do_not_reach_the_result(method
         result.labels = None
 
 
+@except_for("leader")
 def test_the_model_gives_the_training_rows_their_labels(method, table):
     weighted = table.with_columns(w=pl.int_range(pl.len()) % 5)
     for result, frame in (
@@ -239,4 +270,5 @@ def test_ties_fall_alike_in_any_unit_order_or_way_of_weighting(method, seed):
     copies = np.arange(rows).repeat(frame["w"])
     assert same_partition(labels(frame, row_weights="w")[copies], labels(frame[copies]))
     tenths, order = frame.with_columns(pl.col("w") / 10), rng.permutation(rows)
+    order = np.arange(rows) if label(method) in BY_DISTANCE else order
     assert labels(tenths[order], row_weights="w").equals(labels(tenths, row_weights="w")[order])

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from polars_cluster.engines.rules import HighestDegree
 from polars_cluster.results.archive import VERSION
 from tests.tables import mixed
 
@@ -39,6 +40,20 @@ KINDS = {
     "jaccard": lambda frame: frame.cluster.divisive(
         3, columns=["word", "flag", "tags"], metric="jaccard"
     ),
+    "kmeans_cosine": lambda frame: frame.cluster.kmeans(3, columns="vector", metric="cosine"),
+    "kmedoids_gower": lambda frame: frame.cluster.kmedoids(
+        3, columns=[*NUMBERS, "word", "tags"], metric="gower", group_by="shop"
+    ),
+    "leader": lambda frame: frame.cluster.leader(1.8, columns=[*NUMBERS, "word"]),
+    "fuzzy_grouped": lambda frame: frame.cluster.fuzzy(
+        2, columns=[*NUMBERS, "word"], fuzziness=1.2, group_by="shop"
+    ),
+    **{
+        f"mixture_{shape}": lambda frame, shape=shape: frame.cluster.gaussian_mixture(
+            3, columns=[*NUMBERS, "word", "tags"], covariance=shape
+        )
+        for shape in ("full", "diagonal")
+    },
     **{
         metric: lambda frame, metric=metric, p=p: frame.cluster.divisive(
             3, columns=[*NUMBERS, "word"], metric=metric, p=p
@@ -71,6 +86,8 @@ def outputs(model, frame):
     """All that a model says about a frame, in one."""
     drift, scores = model.drift(frame), model.predict(frame).drop(frame.columns)
     parts = [scores, drift.columns, drift.clusters.drop(scores.columns[0], *model.group_by)]
+    if isinstance(model._scorer.rule, HighestDegree):
+        parts.append(model.memberships(frame).drop(frame.columns))
     return pl.concat([part.select(pl.all().implode()) for part in parts], how="horizontal")
 
 

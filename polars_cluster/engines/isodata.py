@@ -1,0 +1,140 @@
+"""ISODATA (Ball and Hall, 1965): k-means that drops, splits and merges clusters.
+
+The rounds run on a sample. On all rows, clusters are then dropped and merged until none is too
+small or too close.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from polars_cluster.distances.content import content_keys
+from polars_cluster.distances.sampling import sample_rows
+from polars_cluster.distances.table import Table
+from polars_cluster.distances.ties import TIE, ascending, first_least
+from polars_cluster.distances.tiles import tile_rows, viewpoint_of
+from polars_cluster.engines.breathing import settle
+from polars_cluster.engines.grouped_kmeans import MAX_ITER, TOL, starting_means
+from polars_cluster.engines.lloyd import Partition, lloyd
+from polars_cluster.engines.partitions import Partitions, Task
+from polars_cluster.runtime.arrays import Floats, sum_by
+
+_SAMPLE, _SAMPLE_PER_CENTRE = 4096, 256
+# The defaults, in even shares and in the largest deviation of a typical cluster. The halves of a
+# Gaussian lie 1.6 deviations apart, so they are merged, and those of a split cluster are not.
+_SMALL, _WIDE, _CLOSE = 0.1, 1.5, 2.0
+
+
+@dataclass(frozen=True)
+class Isodata:
+    """Limits that are None follow from the first clusters."""
+
+    min_size: float | None
+    max_spread: float | None
+    min_distance: float | None
+    max_merges: int
+    max_iter: int
+
+    def __call__(self, task: Task) -> Partitions:
+        table, k = task.table, task.k
+        size, phase = (
+            max(_SAMPLE, _SAMPLE_PER_CENTRE * k),
+            np.random.default_rng(task.seed).random(),
+        )
+        sample = sample_rows(table, content_keys(table), size, phase)[0]
+        tiles = tile_rows(sample, viewpoint_of(table))
+        fit = settle(sample, tiles, starting_means(task._replace(table=sample)))
+        rules, seen, rounds = self._rules(task, sample, fit), [fit.objective], 0
+        task.progress.stage("isodata", self.max_iter)
+        converged = False
+        while rounds < self.max_iter and not converged:
+            for revise in (rules.drop, rules.split, rules.merge):
+                if (means := revise(sample, fit)) is not None:
+                    fit = settle(sample, tiles, means)
+            # A state that comes back would do so forever.
+            converged = bool(np.isclose(seen, fit.objective, 1e-6, 0).any())
+            seen, rounds = [*seen, fit.objective], rounds + 1
+            task.progress.advance()
+        tiles, means = tile_rows(table, tiles.viewpoint), fit.centres.means
+        while means is not None:
+            fit = lloyd(table, tiles, means, max_iter=MAX_ITER, tol=TOL)
+            means = rules.drop(table, fit)
+            means = rules.merge(table, fit) if means is None else means
+        return Partitions.of_means(
+            fit.labels, fit.centres.means, iterations=rounds, converged=converged
+        )
+
+    def _rules(self, task: Task, sample: Table, fit: Partition) -> "_Rules":
+        total, unit = task.table.row_weights().sum(), sample.unit
+        deviations = _deviations(sample, fit).max(axis=1, initial=0.0)
+        order = np.argsort(deviations)
+        middle = np.cumsum(fit.weights[order]).searchsorted(fit.weights.sum() / 2 * (1 - 1e-9))
+        typical = deviations[order[middle]]
+        rules = _Rules(
+            _SMALL * total / task.k, _WIDE * typical, _CLOSE * typical, task.k, self.max_merges
+        )
+        if self.min_size is not None:
+            rules = replace(rules, min_mass=self.min_size * min(total / len(task.table), 1))
+        if self.max_spread is not None:
+            rules = replace(rules, max_spread=self.max_spread / unit)
+        if self.min_distance is not None:
+            rules = replace(rules, min_distance=self.min_distance / unit)
+        return rules
+
+
+@dataclass(frozen=True)
+class _Rules:
+    """Each gives new means, or None if there is nothing to change."""
+
+    min_mass: float
+    max_spread: float
+    min_distance: float
+    k: int
+    max_merges: int
+
+    def drop(self, table: Table, fit: Partition) -> Floats | None:
+        small = int(np.count_nonzero(fit.weights < self.min_mass * (1 - 1e-9)))
+        # The rows of the smallest may yet fill up the others.
+        count = min((small + 1) // 2, len(fit.weights) - 1)
+        return (
+            np.delete(fit.centres.means, ascending(fit.weights)[:count], axis=0) if count else None
+        )
+
+    def split(self, table: Table, fit: Partition) -> Floats | None:
+        deviations, means = _deviations(table, fit), fit.centres.means
+        widths = deviations.max(axis=1, initial=0.0) * (fit.weights >= 2 * self.min_mass)
+        order = ascending(-widths)
+        wide = order[widths[order] > self.max_spread * (1 + 1e-9)][: 2 * self.k - len(means)]
+        if not len(wide):
+            return None
+        steps, axes = np.zeros(means.shape), [first_least(-deviations[each]) for each in wide]
+        lengths = np.sqrt(np.append(np.ones(table.width), table.levels.weights))[axes]
+        steps[wide, axes] = deviations[wide, axes] / lengths / 2
+        return np.vstack([means - steps, (means + steps)[wide]])
+
+    def merge(self, table: Table, fit: Partition) -> Floats | None:
+        means, masses = fit.centres.means.copy(), fit.weights
+        most, touched = min(self.max_merges, len(means) - (self.k + 1) // 2), list[int]()
+        weights = np.append(np.ones(table.width), table.levels.weights)
+        squares = np.array([np.square(means - each) @ weights for each in means])
+        ones, others = np.nonzero(np.triu(np.sqrt(squares) < self.min_distance * (1 - TIE), 1))
+        for one, other in np.column_stack([ones, others])[
+            ascending(squares[ones, others])
+        ].tolist():
+            if len(touched) < 2 * most and one not in touched and other not in touched:
+                share = masses[other] / (masses[one] + masses[other])
+                means[one] += (means[other] - means[one]) * share
+                touched += [one, other]
+        return np.delete(means, touched[1::2], axis=0) if touched else None
+
+
+def _deviations(table: Table, fit: Partition) -> Floats:
+    """(k, p + L): each cluster's standard deviation along each axis."""
+    means, weights, k = fit.centres.means, table.row_weights(), len(fit.weights)
+    gaps = table.rows.numbers - means[fit.labels, : table.width]
+    variances = [sum_by(fit.labels, weights * gap * gap, k) / fit.weights for gap in gaps.T]
+    shares = means[:, table.width :]
+    levels = table.levels.weights * shares * (1 - shares)
+    squares = np.column_stack([*variances, levels])
+    # What is left of equal rows is rounding.
+    return np.sqrt(np.where(squares > 1e-24 * np.square(means).max(initial=0), squares, 0.0))

@@ -1,0 +1,283 @@
+"""K-medoids by eager swaps: FasterPAM (Schubert and Rousseeuw, 2021), from several starts.
+
+A table with few distinct rows is searched whole, on its matrix. In a larger one, a sample is; then
+swaps are scored on a larger batch, as in OneBatchPAM (de Mathelin et al., 2025), for the rows
+nearest to each medoid. A pass takes O(candidates x members) time. Rows go in content order.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_cluster.distances.content import content_keys
+from polars_cluster.distances.exemplars import nearest_exemplars
+from polars_cluster.distances.pairs import all_pairs
+from polars_cluster.distances.sampling import Picked, pick_rows
+from polars_cluster.distances.space import NO_MATRIX, Targets, measure, scratch_for
+from polars_cluster.distances.ties import ascending, clearly_below, first_least
+from polars_cluster.engines.partitions import Partitions, Task
+from polars_cluster.engines.seeding import SeedingRule, draw
+from polars_cluster.runtime import vectors as vec
+from polars_cluster.runtime.arrays import Floats, Indices, Words, round_up
+from polars_cluster.runtime.compilation import inlined, kernel
+from polars_cluster.runtime.memory import require_memory
+from polars_cluster.runtime.scalars import add_to, as_index, item, larger, lowest_bit, put
+from polars_cluster.runtime.threads import map_items
+
+MOST_EXACT = 4096
+_SAMPLE, _SAMPLE_PER_MEDOID = 2048, 8
+_BATCH, _BATCH_PER_MEDOID = 20_000, 16
+_CANDIDATES, _ROUNDS = 1536, 2
+_LANES = 16
+# A swap must gain this share of the loss, so that rounding decides nothing.
+_WORTHWHILE = 1e-10
+
+
+class _State(NamedTuple):
+    """Arrays of length m go by member."""
+
+    medoids: Indices  # (k,), members
+    to_medoids: Floats  # (k, m)
+    weights: Floats  # (m,)
+    nearest: Floats  # (m,), the place of its medoid
+    first: Floats  # (m,), the distance to that
+    second: Floats  # (m,), to the next
+    removals: Floats  # (k,), what the loss of each medoid would cost
+    changes: Floats  # (k, _LANES)
+    scratch: Floats
+
+
+class _Found(NamedTuple):
+    rows: Indices
+    loss: float
+    passes: int
+    converged: bool
+
+
+def kmedoids(max_iter: int, task: Task) -> Partitions:
+    """With fewer than `k` rows at a distance from each other, there are fewer clusters."""
+    geometry, table, k = task.geometry, task.table, task.k
+    keys, rng = content_keys(table), np.random.default_rng(task.seed)
+    given = task.start if isinstance(task.start, np.ndarray) else np.empty(0, np.int64)
+    batch = pick_rows(table, keys, max(_BATCH, _BATCH_PER_MEDOID * k), rng.random())
+    exact = batch.complete and len(batch.rows) <= MOST_EXACT
+    sample = batch if exact else _thinned(task, keys, batch, rng)
+    task.progress.stage("k-medoids: searching")
+    found = _search(task, sample, given, max_iter, rng)
+    for _ in range(0 if exact else _ROUNDS):
+        before, found = found, _refine(task, batch, found.rows, max_iter)
+        if np.array_equal(before.rows, found.rows):
+            break
+    labels, distances = nearest_exemplars(geometry, table.take(found.rows), table)
+    # Of equal rows, the first is the medoid.
+    copies = np.flatnonzero(distances == 0)
+    copies = copies[keys[copies] == keys[found.rows][labels[copies]]]
+    np.minimum.at(medoids := found.rows.copy(), labels[copies], copies)
+    objective = geometry.in_true_units(np.array([distances @ table.row_weights()])).item()
+    figures = {"iterations": found.passes, "converged": found.converged, "exact": exact}
+    return Partitions.of_exemplars(labels, medoids, distances, objective=objective, **figures)
+
+
+def _thinned(task: Task, keys: Words, batch: Picked, rng: np.random.Generator) -> Picked:
+    size = max(_SAMPLE, _SAMPLE_PER_MEDOID * task.k)
+    rows = task.table.take(batch.rows, batch.weights)
+    sample = pick_rows(rows, keys[batch.rows], size, rng.random())
+    return sample._replace(rows=batch.rows[sample.rows])
+
+
+def _search(
+    task: Task, sample: Picked, given: Indices, max_iter: int, rng: np.random.Generator
+) -> _Found:
+    count = len(sample.rows)
+    members = _Members(task, sample.rows, sample.weights, given, stored=count <= MOST_EXACT)
+    rule = task.start if isinstance(task.start, str) else None
+    starts = int(np.clip(2e7 / count**2, 2, 16)) if task.start is None else 1
+
+    def descend(rng: np.random.Generator) -> _Found:
+        first = np.arange(count, count + len(given))
+        seeds = _seeds(members.distances, members.weights, task.k, first, rule, rng)
+        return members.improve(seeds, np.arange(count), max_iter)
+
+    best, *others = map_items(descend, rng.spawn(starts), 0.2 * count * count)
+    for each in others:
+        best = each if clearly_below(each.loss, best.loss) else best
+    return best
+
+
+def _refine(task: Task, batch: Picked, medoids: Indices, max_iter: int) -> _Found:
+    table = task.table
+    labels, distances = nearest_exemplars(
+        task.geometry, table.take(medoids), table.take(batch.rows)
+    )
+    order = ascending(distances)
+    order = order[np.argsort(labels[order], kind="stable")]
+    ranks = np.arange(len(order)) - labels[order].searchsorted(labels[order])
+    candidates = np.flatnonzero(ranks < max(_CANDIDATES // len(medoids), _SAMPLE_PER_MEDOID))
+    members = _Members(task, batch.rows[order], batch.weights[order], medoids, stored=False)
+    return members.improve(len(order) + np.arange(len(medoids)), candidates, max_iter)
+
+
+def _seeds(
+    distances_of: Callable[[int], Floats],
+    weights: Floats,
+    k: int,
+    given: Indices,
+    rule: SeedingRule | None,
+    rng: np.random.Generator,
+) -> Indices:
+    """The given members and then others, each at a distance from all before it."""
+    seeds, nearest = list[int](), np.full(len(weights), np.inf)
+    waiting = given.tolist() or draw(weights, 1, rng).tolist()
+    while len(seeds) < k:
+        if not waiting:
+            chances = weights * (nearest > 0 if rule else nearest / max(nearest.max(), 1e-300))
+            if not chances.any():
+                break
+            farthest = rule == "maxmin"
+            waiting = [first_least(-nearest)] if farthest else draw(chances, 1, rng).tolist()
+        if nearest[seed := waiting.pop(0)] > 0:
+            seeds.append(seed)
+            np.minimum(nearest, distances_of(seed), out=nearest)
+    return np.array(seeds)
+
+
+class _Members:
+    """Weighted rows, then some that may be medoids but weigh nothing, then padding."""
+
+    def __init__(
+        self, task: Task, rows: Indices, weights: Floats, extra: Indices, *, stored: bool
+    ) -> None:
+        count = round_up(len(rows) + len(extra), _LANES)
+        require_memory(
+            8 * count * (2 * task.k + count * stored),
+            f"k-medoids with {task.k:,} medoids",
+            "lower `k`.",
+        )
+        self._rows, self._progress = np.resize(np.append(rows, extra), count), task.progress
+        self.weights = np.append(weights / weights.sum(), np.zeros(count - len(rows)))
+        self._space = space = task.geometry.space(task.table.take(self._rows))
+        self._targets, self._matrix = (
+            space.targets,
+            all_pairs(space, space) if stored else NO_MATRIX,
+        )
+
+    def distances(self, member: int) -> Floats:
+        if len(self._matrix):
+            return self._matrix[member, :]
+        return all_pairs(self._space.take(np.array([member])), self._space)[0, :]
+
+    def improve(self, medoids: Indices, candidates: Indices, max_iter: int) -> _Found:
+        k, count = len(medoids), len(self._rows)
+        nearest, first, second = np.empty((3, count))
+        to_medoids = all_pairs(self._space.take(medoids), self._space)
+        scratch = np.empty(k), np.empty((k, _LANES)), scratch_for(count)
+        state = _State(medoids, to_medoids, self.weights, nearest, first, second, *scratch)
+        work = self._targets, self._space.words, self._matrix, candidates, state
+        cost = count * (0.5 if len(self._matrix) else self._space.pair_cost / 4) * (1 + k / 64)
+        done, idle, most = 0, 0, max_iter * len(candidates)
+        while True:
+            stop = min(done + int(5e7 / cost) + 1, most)
+            done, idle, loss = _swap(*work, idle, done, stop)
+            self._progress.advance()
+            if (converged := idle == len(candidates)) or done == most:
+                return _Found(self._rows[medoids], loss, -(-done // len(candidates)), converged)
+
+
+@kernel
+def _swap(
+    targets: Targets,
+    words: Floats,
+    matrix: Floats,
+    candidates: Indices,
+    state: _State,
+    idle: int,
+    start: int,
+    stop: int,
+) -> tuple[int, int, float]:
+    """Try candidates in a ring, until all in a row have failed. `idle` counts those so far."""
+    count, loss = state.weights.shape[0], _reassign(state)
+    for step in range(start, stop):
+        if idle == candidates.shape[0]:
+            return step, idle, loss
+        candidate, idle = item(candidates, step % candidates.shape[0]), idle + 1
+        if item(state.first, candidate) == 0.0:
+            continue
+        if matrix.shape[0]:
+            distances = matrix[candidate]
+        else:
+            distances = state.scratch
+            measure(targets, words, candidate, 0, count, distances)
+        gain, best, bar = _tally(distances, state), -1, 0.0
+        for place in range(state.medoids.shape[0]):
+            change = item(state.removals, place) + gain
+            change += vec.total(vec.load(state.changes, (place, 0), _LANES))
+            if change < bar - _WORTHWHILE * loss:
+                best, bar = place, change
+        if best >= 0:
+            put(state.medoids, best, candidate)
+            for at in range(0, count, _LANES):
+                vec.store(state.to_medoids, (best, at), vec.load(distances, at, _LANES))
+            idle, loss = 1, _reassign(state)
+    return stop, idle, loss
+
+
+@inlined
+def _tally(distances: Floats, state: _State) -> float:
+    """What a new medoid changes in any case. `changes` gets what it spares of each removal."""
+    shared = vec.splat(0.0, _LANES)
+    for place in range(state.changes.shape[0]):
+        vec.store(state.changes, (place, 0), shared)
+    for at in range(0, state.weights.shape[0], _LANES):
+        new, weights = vec.load(distances, at, _LANES), vec.load(state.weights, at, _LANES)
+        first, second = vec.load(state.first, at, _LANES), vec.load(state.second, at, _LANES)
+        shared = vec.fma(vec.minimum(new - first, 0.0), weights, shared)
+        spared = vec.minimum(vec.maximum(new, first) - second, 0.0) * weights
+        # Neighbouring members mostly share a medoid, and the rest go one by one.
+        usual = item(state.nearest, at)
+        same, spot = vec.load(state.nearest, at, _LANES) == usual, (as_index(usual), 0)
+        sums = vec.load(state.changes, spot, _LANES)
+        vec.store(state.changes, spot, vec.select(same, sums + spared, sums))
+        rest = vec.mask_bits(new < second) & ~vec.mask_bits(same)
+        while rest:
+            lane = lowest_bit(rest)
+            rest &= rest - 1
+            member = at + lane
+            own = larger(item(distances, member), item(state.first, member))
+            change = (own - item(state.second, member)) * item(state.weights, member)
+            add_to(state.changes, (as_index(item(state.nearest, member)), lane), change)
+    total: float = vec.total(shared)
+    return total
+
+
+@inlined
+def _reassign(state: _State) -> float:
+    """Bring the rest of the state up to date with `to_medoids`. Gives the loss."""
+    k, count = state.to_medoids.shape
+    loss, farthest = vec.splat(0.0, _LANES), vec.splat(0.0, _LANES)
+    for at in range(0, count, _LANES):
+        first = second = vec.splat(np.inf, _LANES)
+        nearest = vec.splat(0.0, _LANES)
+        for place in range(k):
+            distances = vec.load(state.to_medoids, (place, at), _LANES)
+            second = vec.minimum(vec.maximum(distances, first), second)
+            nearest = vec.select(distances < first, np.float64(place), nearest)
+            first = vec.minimum(distances, first)
+        vec.store(state.nearest, at, nearest)
+        vec.store(state.first, at, first)
+        vec.store(state.second, at, second)
+        loss = vec.fma(first, vec.load(state.weights, at, _LANES), loss)
+        farthest = vec.maximum(first, farthest)
+    # A lone medoid has no second, and any distance that no pair reaches will do.
+    beyond = 64 * vec.greatest(farthest)
+    for place in range(k):
+        put(state.removals, place, 0.0)
+    for member in range(count):
+        if k == 1:
+            put(state.second, member, beyond)
+        gap = item(state.second, member) - item(state.first, member)
+        add_to(
+            state.removals, as_index(item(state.nearest, member)), gap * item(state.weights, member)
+        )
+    total: float = vec.total(loss)
+    return total

@@ -1,0 +1,106 @@
+"""What an engine for centres is given, and what it gives back."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polars_cluster.distances.content import count_distinct
+from polars_cluster.distances.geometry import Geometry
+from polars_cluster.distances.stack import Stack
+from polars_cluster.distances.table import Table
+from polars_cluster.engines.grades import Components
+from polars_cluster.engines.seeding import SeedingRule
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, starts_of
+from polars_cluster.runtime.progress import Progress
+
+
+class Task(NamedTuple):
+    """One group's fit."""
+
+    geometry: Geometry  # on points
+    table: Table  # with at least `k` distinct rows
+    k: int
+    start: NDArray[Any] | SeedingRule | None  # means or, for an engine of exemplars, rows
+    seed: int
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """Of one or more groups. Labels count clusters through all of them."""
+
+    labels: Codes
+    starts: Indices  # (groups + 1,), each group's first label
+    figures: Mapping[str, NDArray[Any]]  # per group, for `summary` and `scores`
+    means: Floats | None = None  # the centres, unless they are exemplars
+    exemplars: Indices | None = None  # per cluster, the row that is its centre
+    distances: Floats | None = None  # from each row to its exemplar
+    components: Sequence[Components] = field(default=())  # per group, of a soft method
+
+    @classmethod
+    def of_means(
+        cls, labels: Codes, means: Floats, components: Components | None = None, /, **figures: Any
+    ) -> Self:
+        soft = [components] if components else []
+        return cls(labels, np.array([0, len(means)]), _as_arrays(figures), means, components=soft)
+
+    @classmethod
+    def of_exemplars(
+        cls, labels: Indices, rows: Indices, distances: Floats, **figures: Any
+    ) -> Self:
+        starts = np.array([0, len(rows)])
+        return cls(labels.astype(np.int32), starts, _as_arrays(figures), None, rows, distances)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self], points: Stack) -> Self:
+        """From one part per group."""
+        if len(parts) == 1:
+            return parts[0]
+        starts, first = starts_of([part.starts[-1] for part in parts]), parts[0]
+
+        def whole(name: str) -> Any:
+            return np.concatenate([getattr(part, name) for part in parts])
+
+        labels = whole("labels") + starts[:-1].astype(np.int32).repeat(points.sizes)
+        figures = {n: np.concatenate([p.figures[n] for p in parts]) for n in first.figures}
+        if first.means is None:
+            rows = whole("exemplars") + points.starts[:-1].repeat(np.diff(starts))
+            return cls(labels, starts, figures, None, rows, whole("distances"))
+        means = np.zeros((starts[-1], points.table.axes))
+        for part, at in zip(parts, starts.tolist(), strict=False):
+            assert part.means is not None
+            means[at : at + len(part.means), : part.means.shape[1]] = part.means
+        return cls(
+            labels, starts, figures, means, components=[c for p in parts for c in p.components]
+        )
+
+    def part(self, group: int, points: Stack) -> Self:
+        rows, (first, last) = points.span(group), self.starts[group : group + 2].tolist()
+        return type(self)(
+            self.labels[rows] - first,
+            np.array([0, last - first]),
+            {name: values[group : group + 1] for name, values in self.figures.items()},
+            None if self.means is None else self.means[first:last],
+            None if self.exemplars is None else self.exemplars[first:last] - rows.start,
+            None if self.distances is None else self.distances[rows],
+            self.components[group : group + 1],
+        )
+
+
+Engine: TypeAlias = Callable[[Task], Partitions]
+
+
+def refit_with(
+    engine: Engine, geometry: Geometry, points: Table, counts: Sequence[int], seed: int
+) -> Iterator[Codes]:
+    """With the engine bound, this is the method's `Refit`."""
+    for k in counts:
+        held = min(k, count_distinct(points, k))
+        yield engine(Task(geometry, points, held, None, seed, Progress())).labels
+
+
+def _as_arrays(figures: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+    return {name: np.array([value]) for name, value in figures.items()}

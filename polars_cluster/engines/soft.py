@@ -1,0 +1,62 @@
+"""The loop that the soft methods share: grade the rows, then move the components."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_cluster.distances.centres import centres_at
+from polars_cluster.distances.table import Table
+from polars_cluster.engines.grades import Components, Grades, Sums, grade
+from polars_cluster.runtime.arrays import Floats
+from polars_cluster.runtime.progress import Progress
+
+
+class Settled(NamedTuple):
+    means: Floats  # (k, p + L)
+    components: Components
+    grades: Grades
+    iterations: int
+    converged: bool
+
+
+def alternate(
+    table: Table,
+    means: Floats,
+    components: Components,
+    update: Callable[[Floats, Sums], Components],
+    is_small: Callable[[float, float], bool],
+    max_iter: int,
+    progress: Progress,
+) -> Settled:
+    """Until a step's gain, beside the objective, `is_small`.
+
+    If a component ends up with no row of its own, the last state in which each had one is given.
+    """
+    state = whole = Settled(means, components, grade(table, components, summed=True), 0, False)
+    while state.iterations < max_iter and not state.converged:
+        sums = state.grades.sums
+        means = moved(state.means, sums)
+        grades = grade(table, components := update(means, sums), summed=True)
+        objective = float(grades.sums.totals[0])
+        converged = is_small(abs(float(sums.totals[0]) - objective), objective)
+        state = Settled(means, components, grades, state.iterations + 1, converged)
+        whole = state if grades.sums.counts.all() else whole
+        progress.advance()
+    return whole
+
+
+def moved(means: Floats, sums: Sums) -> Floats:
+    """The weighted means. A component with no weight stays where it is."""
+    width, held = sums.gaps.shape[1], sums.masses[:, None] > 0
+    masses = np.where(held, sums.masses[:, None], 1.0)
+    shares = np.where(held, sums.levels / masses, means[:, width:])
+    return np.hstack([means[:, :width] + sums.gaps / masses, shares])
+
+
+def round_components(means: Floats, table: Table, fuzziness: float) -> Components:
+    """Those whose costs are squared Euclidean distances."""
+    k, width, costs = len(means), table.width, centres_at(means, table.levels).level_costs
+    return Components(
+        means[:, :width].copy(), np.ones((k, 1, width)), costs, np.zeros(k), fuzziness
+    )

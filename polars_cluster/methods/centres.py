@@ -1,0 +1,226 @@
+"""What the methods with centres share: their checks, and the way from a frame to a clustering."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, cast, get_args
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_cluster.distances.centres import cluster_means, means_of_rows
+from polars_cluster.distances.content import count_distinct
+from polars_cluster.distances.exemplars import nearest_exemplars
+from polars_cluster.distances.metrics import METRICS, Metric
+from polars_cluster.distances.stack import Stack
+from polars_cluster.encoding.encoder import Encoded
+from polars_cluster.encoding.inputs import collected
+from polars_cluster.encoding.options import EncodingOptions, check_choice, check_whole
+from polars_cluster.engines.partitions import Engine, Partitions, Task, refit_with
+from polars_cluster.engines.rules import rule_of
+from polars_cluster.engines.seeding import SeedingRule
+from polars_cluster.exceptions import ClusterValueError
+from polars_cluster.messages import counted
+from polars_cluster.methods.previous import continued_rows
+from polars_cluster.methods.shared import check_metric, start_job
+from polars_cluster.results.candidates import Wanted, warn_of
+from polars_cluster.results.clustering import Clustering
+from polars_cluster.results.model import Model
+from polars_cluster.results.result import Job
+from polars_cluster.runtime.arrays import Indices, best_of_runs, starts_of
+from polars_cluster.runtime.caching import cached_property
+from polars_cluster.runtime.progress import Progress
+from polars_cluster.runtime.threads import map_groups
+from polars_cluster.validity.choice import choose
+from polars_cluster.validity.division import Division
+
+Start = NDArray[Any] | SeedingRule | None
+# For a method that finds its own number of clusters.
+ANY_COUNT = Wanted([1], "silhouette", is_range=False)
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    engine: Engine
+    by_rows: bool = False  # whether its centres, and so its starts, are rows
+    aims: bool = False  # whether it may end with another number of clusters than `k`
+    radius: float = math.inf  # beyond which a new row joins no centre
+
+
+@dataclass(frozen=True)
+class Request:
+    wanted: Wanted
+    init: object
+    previous: Model | None
+    name: str
+    seed: int
+    progress: bool | None
+
+
+@dataclass
+class CentreFit:
+    """An encoded frame, ready to be fitted for each wanted `k`."""
+
+    method: Method
+    job: Job
+    wanted: Wanted
+    init: pl.DataFrame | SeedingRule | None
+    progress: Progress
+    most: int  # the highest `k` that the rows allow
+    kept_numbers: Callable[[Indices], Indices] | None = field(default=None)
+
+    @classmethod
+    def prepare(
+        cls,
+        frame: object,
+        method: Method,
+        options: EncodingOptions,
+        request: Request,
+        bar: Progress,
+    ) -> "CentreFit":
+        wanted, seed = request.wanted, check_whole("`seed`", request.seed, least=0)
+        init = _checked_init(request, method)
+        refit = partial(refit_with, method.engine)
+        job = start_job(frame, options, request.name, request.previous, refit, seed)
+        encoded = job.encoded
+        if encoded.grouped:
+            most = int(encoded.stack.sizes.max())
+        else:
+            most = count_distinct(encoded.points[0].table, wanted.highest + 1)
+            encoded.require_distinct_rows(wanted.lowest, most)
+        return cls(method, job, wanted, init, bar, most)
+
+    def run(self, fit_with: Callable[[int, Progress], Partitions] | None = None) -> Clustering[Any]:
+        """By default, the method's engine fits each group."""
+        job, wanted, encoded, choice = self.job, self.wanted, self.job.encoded, None
+        fit_with = fit_with or partial(self._fit_groups, self._starts())
+        if wanted.is_range:
+            counts, fits, points = wanted.reaching(self.most), list[Partitions](), encoded.points[0]
+
+            def divisions() -> Iterator[Division]:
+                for count in counts:
+                    fits.append(found := fit_with(count, Progress()))
+                    yield encoded.division(found.labels, found.starts, found.figures)
+
+            settings = wanted.criterion, job.refit, job.seed, self.progress
+            choice = choose(counts, divisions(), *settings, most=self.most, aims=self.method.aims)
+            picked = [fits[pick].part(group, points) for group, pick in enumerate(choice.picks)]
+            fit = Partitions.joined(picked, points)
+            warn_of(choice)
+        else:
+            fit = fit_with(wanted.lowest, self.progress)
+        facts = {"method": self.method.name, "exact": True, **fit.figures}
+        rule = rule_of(fit, encoded.points[0], self.method.radius)
+        kept = self.kept_numbers(fit.starts) if self.kept_numbers else None
+        return Clustering(replace(job, facts=facts), fit, rule, kept, choice)
+
+    def given_means(self, group: int, count: int) -> NDArray[Any]:
+        """The first so many rows of an `init` frame."""
+        return means_of_rows(self._given[group], np.arange(count))
+
+    @cached_property
+    def _given(self) -> Stack:
+        assert isinstance(self.init, pl.DataFrame)
+        encoded = self.job.encoded
+        if not encoded.features:
+            raise ClusterValueError("`init` is a frame, but precomputed distances have no columns")
+        return encoded.encoding.points(encoded.encode_alike(self.init, "init"))
+
+    def _starts(self) -> Callable[[int, int], Start]:
+        """From a group and its number of clusters."""
+        encoded, init, by_rows = self.job.encoded, self.init, self.method.by_rows
+        if self.job.previous and self.wanted is not ANY_COUNT:
+            return partial(
+                _continued, encoded, by_rows, *continued_rows(self.job.previous, encoded)
+            )
+        if not isinstance(init, pl.DataFrame):
+            return lambda group, count: init
+
+        def nearest_rows(group: int, count: int) -> Indices:
+            geometry = encoded.encoding.geometry(group).on_points()
+            given = self._given[group].take(np.arange(count))
+            return nearest_exemplars(geometry, encoded.points[0][group], given)[0]
+
+        return nearest_rows if by_rows else self.given_means
+
+    def _fit_groups(self, starts: Callable[[int, int], Start], k: int, bar: Progress) -> Partitions:
+        encoded, points = self.job.encoded, self.job.encoded.points[0]
+
+        def fit(group: int) -> Partitions:
+            table, geometry = points[group], encoded.encoding.geometry(group).on_points()
+            count = min(k, count_distinct(table, k)) if encoded.grouped else k
+            own_bar = Progress() if encoded.grouped else bar
+            task = Task(geometry, table, count, starts(group, count), self.job.seed, own_bar)
+            found = self.method.engine(task)
+            bar.advance(encoded.grouped)
+            return found
+
+        bar.stage(f"{self.method.name}: groups", points.count)
+        costs = 100.0 * (k + 1) * points.table.row_cost * points.sizes
+        return Partitions.joined(map_groups(fit, dict(enumerate(costs.tolist()))), points)
+
+
+def fit_centres(
+    frame: object, method: Method, options: EncodingOptions, request: Request
+) -> Clustering[Any]:
+    with Progress.checked(request.progress) as bar:
+        return CentreFit.prepare(frame, method, options, request, bar).run()
+
+
+def check_honoured(method: str, metric: object, honours: Callable[[Metric], bool]) -> None:
+    check_metric(metric)
+    if not honours(METRICS[cast(str, metric)]):
+        able = ", ".join(name for name, each in METRICS.items() if honours(each))
+        raise ClusterValueError(
+            f"`metric` is {metric!r}, but `{method}` takes only {able}",
+            "`kmedoids`, `leader`, `maxmin` and `hierarchical` take any.",
+        )
+
+
+def _continued(
+    encoded: Encoded, by_rows: bool, numbers: Indices, distances: NDArray[Any], group: int, k: int
+) -> Start:
+    """The mean, or the most central, of the rows that the earlier model gives to each cluster."""
+    table, span = encoded.points[0][group], encoded.stack.span(group)
+    rows = np.flatnonzero(numbers[span] >= 0)
+    found, labels = np.unique(numbers[span][rows], return_inverse=True)
+    if len(found) != k:
+        return None
+    if by_rows:
+        rows = rows[np.argsort(labels, kind="stable")]
+        return rows[best_of_runs(-distances[span][rows], starts_of(np.bincount(labels)))]
+    return cluster_means(table.take(rows, table.row_weights()[rows]), labels.astype(np.int32), k)[0]
+
+
+def _checked_init(request: Request, method: Method) -> pl.DataFrame | SeedingRule | None:
+    init, previous, k = request.init, request.previous, request.wanted.lowest
+    if k < request.wanted.highest and not (previous is None and isinstance(init, str | None)):
+        raise ClusterValueError(
+            f"`k` is a range, but `{'init' if previous is None else 'previous'}` gives the starts "
+            "for one number of clusters",
+            "pass that number.",
+        )
+    if previous is not None and init is not None:
+        raise ClusterValueError(
+            "both `init` and `previous` are given", "a refit starts from that model's centres."
+        )
+    fixed = isinstance(previous, Model) and not method.aims
+    if fixed and previous and k != previous.k and not (previous.group_by and k > previous.k):
+        raise ClusterValueError(
+            f"`k` is {k:,}, but the `previous` model has {counted(previous.k, 'cluster')}",
+            "pass the same `k`, or fit without `previous` and `compare` the two.",
+        )
+    if isinstance(init, str):
+        check_choice("`init`", init, get_args(SeedingRule))
+    if isinstance(init, str | None):
+        return cast(SeedingRule | None, init)
+    rows = collected("init", init)
+    if rows.height != k:
+        raise ClusterValueError(
+            f"`init` has {counted(rows.height, 'row')}, but `k` is {k:,}",
+            "give one row per cluster.",
+        )
+    return rows

@@ -1,0 +1,103 @@
+"""The public `gaussian_mixture`."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, get_args
+
+from polars_cluster.distances.metrics import METRICS, MetricName
+from polars_cluster.encoding.inputs import AnyTable
+from polars_cluster.encoding.options import (
+    CLUSTER,
+    IMPUTE,
+    Columns,
+    EncodingOptions,
+    Kind,
+    NullPolicy,
+    Scale,
+    check_choice,
+    check_number,
+    check_whole,
+)
+from polars_cluster.engines.mixture import Covariance, mixture
+from polars_cluster.engines.seeding import SeedingRule
+from polars_cluster.methods.centres import (
+    Method,
+    Request,
+    check_honoured,
+    fit_centres,
+)
+from polars_cluster.methods.shared import documented
+from polars_cluster.methods.signatures import gives_clustering
+from polars_cluster.results.candidates import K, Wanted
+from polars_cluster.results.clustering import Clustering
+from polars_cluster.results.model import Model
+from polars_cluster.validity.choice import Criterion
+
+
+@gives_clustering
+@documented
+def gaussian_mixture(
+    frame: AnyTable,
+    k: K,
+    *,
+    criterion: Criterion = "bic",
+    covariance: Covariance = "full",
+    init: AnyTable | SeedingRule | None = None,
+    max_iter: int = 300,
+    tol: float = 1e-4,
+    metric: MetricName = "euclidean",
+    columns: Columns | None = None,
+    id: Columns | None = None,
+    kinds: Mapping[str, Kind] | None = None,
+    scale: Scale | Mapping[str, Scale] = "auto",
+    column_weights: Mapping[str, float] | None = None,
+    row_weights: str | None = None,
+    nulls: NullPolicy = IMPUTE,
+    group_by: Columns | None = None,
+    previous: Model | None = None,
+    name: str = CLUSTER,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> Clustering[Any]:
+    """Fit `k` components, each Gaussian in the numbers and categorical in the other columns.
+
+    Parameters
+    ----------
+    k
+        The number of clusters, up to the number of distinct rows. Given a range, each is
+        fitted and the best is returned; `candidates` compares them.
+    covariance
+        'full' gives each component any shape; 'tied' gives all the same; 'diagonal' gives each its
+        own variances but no correlations; 'spherical' gives each one variance.
+    max_iter
+        The most steps of expectation and maximisation.
+    tol
+        Stop once a step changes the log-likelihood per row by less than this.
+    metric
+        Only 'euclidean'.
+    {shared}
+
+    Returns
+    -------
+    Clustering
+
+    See Also
+    --------
+    fuzzy : Degrees from distances alone.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"spend": [5, 6, 7, 80, 90], "plan": ["a", "a", "a", "b", "b"]})
+    >>> df.cluster.gaussian_mixture(2).memberships["cluster_membership_0"].round(3).to_list()
+    [1.0, 1.0, 1.0, 0.0, 0.0]
+    """
+    request = Request(Wanted.of(k, criterion, "bic"), init, previous, name, seed, progress)
+    check_choice("`covariance`", covariance, get_args(Covariance))
+    settings = covariance, check_whole("`max_iter`", max_iter, least=0), check_number("`tol`", tol)
+    check_honoured("gaussian_mixture", metric, lambda each: each is METRICS["euclidean"])
+    options = EncodingOptions(
+        columns, id, kinds, scale, column_weights, row_weights, nulls, metric, None, group_by
+    )
+    return fit_centres(
+        frame, Method("gaussian_mixture", partial(mixture, *settings)), options, request
+    )
