@@ -132,7 +132,7 @@ CASES = {
     "limits-100kx8": Case(partial(centre_races.limits, 100_000), 10, rounds=3, warm_up=False),
     **{
         f"{name}-1Mx8": Case(partial(centre_races.beside_kmeans, name, setting), 1)
-        for name, setting in (("leader", 4.9), ("maxmin", 0.62), ("isodata", 30))
+        for name, setting in (("leader", 4.1), ("maxmin", 0.52), ("isodata", 30))
     },
     "startup-compiled": Case(partial(kmeans_races.new_process, compiled=True), 1),
     "startup-first-ever": Case(

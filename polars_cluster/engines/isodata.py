@@ -14,12 +14,14 @@ from polars_cluster.distances.table import Table
 from polars_cluster.distances.ties import TIE, ascending, first_least
 from polars_cluster.distances.tiles import tile_rows, viewpoint_of
 from polars_cluster.engines.breathing import settle
-from polars_cluster.engines.grouped_kmeans import MAX_ITER, TOL, starting_means
+from polars_cluster.engines.grouped_kmeans import MAX_ITER, starting_means
 from polars_cluster.engines.lloyd import Partition, lloyd
 from polars_cluster.engines.partitions import Partitions, Task
 from polars_cluster.runtime.arrays import Floats, sum_by
 
 _SAMPLE, _SAMPLE_PER_CENTRE = 4096, 256
+# The limits decide the clusters, so the last digits of the means are not worth more steps.
+_TOLERANCE = 1e-4
 # The defaults, in even shares and in the largest deviation of a typical cluster. The halves of a
 # Gaussian lie 1.6 deviations apart, so they are merged, and those of a split cluster are not.
 _SMALL, _WIDE, _CLOSE = 0.1, 1.5, 2.0
@@ -57,7 +59,7 @@ class Isodata:
             task.progress.advance()
         tiles, means = tile_rows(table, tiles.viewpoint), fit.centres.means
         while means is not None:
-            fit = lloyd(table, tiles, means, max_iter=MAX_ITER, tol=TOL)
+            fit = lloyd(table, tiles, means, max_iter=MAX_ITER, tol=_TOLERANCE)
             means = rules.drop(table, fit)
             means = rules.merge(table, fit) if means is None else means
         return Partitions.of_means(

@@ -99,9 +99,7 @@ def test_a_mixture_steps_as_scikit_learn_does(covariance, columns):
     assert (scores["aic"], scores["bic"]) == pytest.approx((peer.aic(values), peer.bic(values)))
     means = ours.T @ values / ours.sum(axis=0)[:, None]
     assert result.summary["objective"].item() == -scores["log_likelihood"]
-    assert_allclose(
-        sorted(result.centers[:, 2:].rows()), sorted(map(tuple, peer.means_)), atol=2e-2
-    )
+    assert_allclose(sorted(result.centers[:, 2:].rows()), sorted(map(tuple, means)))
 
 
 def test_levels_and_tags_are_categorical_within_a_component():
