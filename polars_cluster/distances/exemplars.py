@@ -1,8 +1,9 @@
-"""The nearest of some chosen rows, under any metric. Of equally near ones, it is the first."""
+"""The nearest of some chosen rows, under any metric. Ties go to an equal row, then to the first."""
 
 import numpy as np
 
 from polars_cluster.distances.centres import centres_at, means_of_rows, squared_distances_to_own
+from polars_cluster.distances.content import content_keys
 from polars_cluster.distances.few_centres import nearest_centres_by_group
 from polars_cluster.distances.finder import measured_nearest_rows
 from polars_cluster.distances.geometry import Geometry
@@ -41,6 +42,11 @@ def nearest_exemplars(
             pairs = distances_to_exemplars(geometry, exemplars, block)
             places[rows] = (pairs <= pairs.min(axis=0) * (1 + TIE)).argmax(axis=0)
             distances[rows] = pairs[places[rows], rows - start]
+    # Under some metrics, unequal rows can be at no distance, and an exemplar must keep its own.
+    touching, keys = np.flatnonzero(distances == 0), content_keys(exemplars)
+    order, ours = np.argsort(keys, kind="stable"), content_keys(points.take(touching))
+    equals = order.take(keys[order].searchsorted(ours), mode="clip")
+    places[touching] = np.where(keys[equals] == ours, equals, places[touching])
     return places, distances
 
 

@@ -77,6 +77,10 @@ class Table:
         """Rough nanoseconds to read one row."""
         return 2 + 0.4 * (self.width + self.codes_per_row)
 
+    def axis_weights(self) -> Floats:
+        """The factor on each axis of a mean in a squared distance."""
+        return np.append(np.ones(self.width), self.levels.weights)
+
     def row_weights(self) -> Floats:
         return self.rows.weights if len(self.rows.weights) else np.ones(len(self))
 

@@ -30,10 +30,12 @@ def fuzzy(fuzziness: float | None, max_iter: int, tol: float, task: Task) -> Par
         sample = sample_rows(table, content_keys(table), size, 0.5)[0]
         for fuzziness in _FUZZINESS:
             trial = _fit(sample, start, fuzziness, _TRIAL_STEPS, _TRIAL_TOLERANCE, Progress())
-            stopped = trial.iterations < _TRIAL_STEPS and not trial.converged
+            stopped = len(trial.means) < task.k or not (
+                trial.converged or trial.iterations == _TRIAL_STEPS
+            )
             if _closest(trial.means, table) >= bar and not stopped:
                 break
-        means = trial.means if task.start is None else start
+        means = trial.means if task.start is None and max_iter else start
     assert fuzziness is not None
     task.progress.stage("fuzzy c-means", max_iter)
     found = _fit(table, means, fuzziness, max_iter, tol, task.progress)
@@ -67,6 +69,6 @@ def _fit(
 
 def _closest(means: Floats, table: Table) -> float:
     """The least squared distance between two centres."""
-    weights = np.append(np.ones(table.width), table.levels.weights)
+    weights = table.axis_weights()
     gaps = (np.square(means[:at] - means[at]) @ weights for at in range(1, len(means)))
     return float(min((each.min() for each in gaps), default=0.0))

@@ -35,6 +35,7 @@ class Components(NamedTuple):
     level_costs: Floats  # (k, L)
     offsets: Floats  # (k,)
     fuzziness: float
+    blanks: Floats  # (p,), what stands for a missing number, or NaN; see `Grader`
 
 
 class Sums(NamedTuple):
@@ -70,9 +71,7 @@ def grade(
     (k, width), count = components.means.shape, len(table)
     shapes = (k,), (k, width), components.factors.shape, components.level_costs.shape, (k,), (2,)
     size = sum(map(np.prod, shapes)) * summed
-    require_memory(
-        8 * k * count * kept, f"the memberships of {count:,} rows in {k:,} clusters", "lower `k`."
-    )
+    require_degrees(count * kept, k)
     length = round_up(count // int(np.clip(_MOST_SUMS // (size + 1), 1, _MOST_CHUNKS)) + 1, _BLOCK)
     length = max(length, 8 * _BLOCK)
     chunks = -(-count // length)
@@ -87,6 +86,11 @@ def grade(
     cost = 2 + 0.1 * components.factors[0].size + table.codes_per_row
     run_ranges(weigh, chunks, count * k * cost)
     return Grades(labels, Sums(*(each.sum(axis=0) for each in sums)), degrees)
+
+
+def require_degrees(count: int, k: int) -> None:
+    job = f"the memberships of {count:,} rows in {k:,} clusters"
+    require_memory(8 * k * count, job, "lower `k`.")
 
 
 @kernel
@@ -132,7 +136,7 @@ def _grade_chunks(
 def _price(
     rows: Rows, components: Components, work: _Work, block: int, count: int, span: int
 ) -> None:
-    means, factors, level_costs, offsets, _ = components
+    means, factors, level_costs, offsets, _, _ = components
     for part in range(means.shape[0]):
         for at in range(0, span, _WIDE):
             cost = vec.splat(item(offsets, part), _WIDE)

@@ -101,7 +101,7 @@ def _finish_short(
 
 def kmeans(max_iter: int, tol: float, task: Task) -> Partitions:
     """In one group. Where the points lie on a sphere, so do the centres."""
-    geometry, table, k, start, seed, progress = task
+    geometry, table, k, start, seed, progress, _ = task
     settings: dict[str, Any] = {
         "max_iter": max_iter,
         "tol": tol,

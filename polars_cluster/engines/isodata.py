@@ -4,10 +4,12 @@ The rounds run on a sample. On all rows, clusters are then dropped and merged un
 small or too close.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from polars_cluster.distances.centres import cluster_means
 from polars_cluster.distances.content import content_keys
 from polars_cluster.distances.sampling import sample_rows
 from polars_cluster.distances.table import Table
@@ -22,6 +24,7 @@ from polars_cluster.runtime.arrays import Floats, sum_by
 _SAMPLE, _SAMPLE_PER_CENTRE = 4096, 256
 # The limits decide the clusters, so the last digits of the means are not worth more steps.
 _TOLERANCE = 1e-4
+_MUTED = 1e-40
 # The defaults, in even shares and in the largest deviation of a typical cluster. The halves of a
 # Gaussian lie 1.6 deviations apart, so they are merged, and those of a split cluster are not.
 _SMALL, _WIDE, _CLOSE = 0.1, 1.5, 2.0
@@ -50,7 +53,9 @@ class Isodata:
         task.progress.stage("isodata", self.max_iter)
         converged = False
         while rounds < self.max_iter and not converged:
-            for revise in (rules.drop, rules.split, rules.merge):
+            sample, means = rules.drop(sample, fit)
+            fit = fit if means is None else settle(sample, tiles, means)
+            for revise in (rules.split, rules.merge):
                 if (means := revise(sample, fit)) is not None:
                     fit = settle(sample, tiles, means)
             # A state that comes back would do so forever.
@@ -60,8 +65,11 @@ class Isodata:
         tiles, means = tile_rows(table, tiles.viewpoint), fit.centres.means
         while means is not None:
             fit = lloyd(table, tiles, means, max_iter=MAX_ITER, tol=_TOLERANCE)
-            means = rules.drop(table, fit)
-            means = rules.merge(table, fit) if means is None else means
+            muted, fewer = rules.drop(table, fit)
+            if muted is table:
+                means = rules.merge(table, fit) if fewer is None else fewer
+            # Otherwise far rows that the sample lacked have taken a centre, so it starts again.
+            table = muted
         return Partitions.of_means(
             fit.labels, fit.centres.means, iterations=rounds, converged=converged
         )
@@ -69,9 +77,16 @@ class Isodata:
     def _rules(self, task: Task, sample: Table, fit: Partition) -> "_Rules":
         total, unit = task.table.row_weights().sum(), sample.unit
         deviations = _deviations(sample, fit).max(axis=1, initial=0.0)
-        order = np.argsort(deviations)
-        middle = np.cumsum(fit.weights[order]).searchsorted(fit.weights.sum() / 2 * (1 - 1e-9))
-        typical = deviations[order[middle]]
+        # Clusters of equal rows say nothing of a usual width.
+        order, weights = np.argsort(deviations), fit.weights * (deviations > 0)
+        typical = deviations[
+            order[np.cumsum(weights[order]).searchsorted(weights.sum() * 0.499999)]
+        ]
+        # A default must not undo what the other limit asks for.
+        if self.max_spread is not None:
+            typical = min(typical, self.max_spread / unit / _WIDE)
+        elif self.min_distance is not None:
+            typical = max(typical, self.min_distance / unit / _CLOSE)
         rules = _Rules(
             _SMALL * total / task.k, _WIDE * typical, _CLOSE * typical, task.k, self.max_merges
         )
@@ -94,13 +109,25 @@ class _Rules:
     k: int
     max_merges: int
 
-    def drop(self, table: Table, fit: Partition) -> Floats | None:
+    def drop(self, table: Table, fit: Partition) -> tuple[Table, Floats | None]:
+        """Also the table, where rows that would drag a centre away have lost their weight."""
         small = int(np.count_nonzero(fit.weights < self.min_mass * (1 - 1e-9)))
         # The rows of the smallest may yet fill up the others.
-        count = min((small + 1) // 2, len(fit.weights) - 1)
-        return (
-            np.delete(fit.centres.means, ascending(fit.weights)[:count], axis=0) if count else None
-        )
+        if not (count := min((small + 1) // 2, len(fit.weights) - 1)):
+            return table, None
+        dropped, kept = np.split(ascending(fit.weights), [count])
+        means, masses, far = fit.centres.means, fit.weights, np.zeros(len(fit.weights), np.bool_)
+        # Beside a far row, Lloyd's algorithm may stop before the centre has reached it.
+        actual = cluster_means(table, fit.labels, len(masses))[0]
+        for each in dropped.tolist():
+            squares = np.square(means[kept] - actual[each]) @ table.axis_weights()
+            share = masses[each] / (masses[each] + masses[kept[squares.argmin()]])
+            far[each] = share**2 * squares.min() > 4 * fit.spreads[kept].sum() / masses[kept].sum()
+        # Rows lose their weight once, and no more.
+        if (far := far & (masses > math.sqrt(_MUTED) * masses.sum())).any():
+            weights = table.row_weights() * np.where(far[fit.labels], _MUTED, 1.0)
+            table = replace(table, rows=table.rows._replace(weights=weights))
+        return table, means[np.sort(kept)]
 
     def split(self, table: Table, fit: Partition) -> Floats | None:
         deviations, means = _deviations(table, fit), fit.centres.means
@@ -110,14 +137,14 @@ class _Rules:
         if not len(wide):
             return None
         steps, axes = np.zeros(means.shape), [first_least(-deviations[each]) for each in wide]
-        lengths = np.sqrt(np.append(np.ones(table.width), table.levels.weights))[axes]
+        lengths = np.sqrt(table.axis_weights())[axes]
         steps[wide, axes] = deviations[wide, axes] / lengths / 2
         return np.vstack([means - steps, (means + steps)[wide]])
 
     def merge(self, table: Table, fit: Partition) -> Floats | None:
         means, masses = fit.centres.means.copy(), fit.weights
         most, touched = min(self.max_merges, len(means) - (self.k + 1) // 2), list[int]()
-        weights = np.append(np.ones(table.width), table.levels.weights)
+        weights = table.axis_weights()
         squares = np.array([np.square(means - each) @ weights for each in means])
         ones, others = np.nonzero(np.triu(np.sqrt(squares) < self.min_distance * (1 - TIE), 1))
         for one, other in np.column_stack([ones, others])[

@@ -2,10 +2,10 @@
 
 A table with few distinct rows is searched whole, on its matrix. In a larger one, a sample is; then
 swaps are scored on a larger batch, as in OneBatchPAM (de Mathelin et al., 2025), for the rows
-nearest to each medoid. A pass takes O(candidates x members) time. Rows go in content order.
+nearest to each medoid and the farthest from all. A pass takes O(candidates x members) time. Rows
+go in content order.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ from polars_cluster.runtime.threads import map_items
 MOST_EXACT = 4096
 _SAMPLE, _SAMPLE_PER_MEDOID = 2048, 8
 _BATCH, _BATCH_PER_MEDOID = 20_000, 16
-_CANDIDATES, _ROUNDS = 1536, 2
+_CANDIDATES, _FAR_CANDIDATES, _ROUNDS = 1536, 128, 3
 _LANES = 16
 # A swap must gain this share of the loss, so that rounding decides nothing.
 _WORTHWHILE = 1e-10
@@ -56,15 +56,19 @@ class _Found(NamedTuple):
 
 
 def kmedoids(max_iter: int, task: Task) -> Partitions:
-    """With fewer than `k` rows at a distance from each other, there are fewer clusters."""
     geometry, table, k = task.geometry, task.table, task.k
     keys, rng = content_keys(table), np.random.default_rng(task.seed)
     given = task.start if isinstance(task.start, np.ndarray) else np.empty(0, np.int64)
-    batch = pick_rows(table, keys, max(_BATCH, _BATCH_PER_MEDOID * k), rng.random())
+    batch = pick_rows(table, keys, size := max(_BATCH, _BATCH_PER_MEDOID * k), rng.random())
     exact = batch.complete and len(batch.rows) <= MOST_EXACT
     sample = batch if exact else _thinned(task, keys, batch, rng)
     task.progress.stage("k-medoids: searching")
     found = _search(task, sample, given, max_iter, rng)
+    if not batch.complete:
+        # An even batch misses a few far rows that deserve a medoid.
+        distances = nearest_exemplars(geometry, table.take(found.rows), table)[1]
+        importance = 1 + distances / (np.average(distances, weights=table.row_weights()) or 1.0)
+        batch = pick_rows(table, keys, size, rng.random(), importance, 1)
     for _ in range(0 if exact else _ROUNDS):
         before, found = found, _refine(task, batch, found.rows, max_iter)
         if np.array_equal(before.rows, found.rows):
@@ -96,7 +100,7 @@ def _search(
 
     def descend(rng: np.random.Generator) -> _Found:
         first = np.arange(count, count + len(given))
-        seeds = _seeds(members.distances, members.weights, task.k, first, rule, rng)
+        seeds = _seeds(members, task.k, first, rule, rng)
         return members.improve(seeds, np.arange(count), max_iter)
 
     best, *others = map_items(descend, rng.spawn(starts), 0.2 * count * count)
@@ -114,31 +118,33 @@ def _refine(task: Task, batch: Picked, medoids: Indices, max_iter: int) -> _Foun
     order = order[np.argsort(labels[order], kind="stable")]
     ranks = np.arange(len(order)) - labels[order].searchsorted(labels[order])
     candidates = np.flatnonzero(ranks < max(_CANDIDATES // len(medoids), _SAMPLE_PER_MEDOID))
+    candidates = np.union1d(
+        candidates, ascending(-(distances * batch.weights)[order])[:_FAR_CANDIDATES]
+    )
     members = _Members(task, batch.rows[order], batch.weights[order], medoids, stored=False)
     return members.improve(len(order) + np.arange(len(medoids)), candidates, max_iter)
 
 
 def _seeds(
-    distances_of: Callable[[int], Floats],
-    weights: Floats,
-    k: int,
-    given: Indices,
-    rule: SeedingRule | None,
-    rng: np.random.Generator,
+    members: "_Members", k: int, given: Indices, rule: SeedingRule | None, rng: np.random.Generator
 ) -> Indices:
-    """The given members and then others, each at a distance from all before it."""
-    seeds, nearest = list[int](), np.full(len(weights), np.inf)
+    """The given members and then others, no two of them equal."""
+    weights, seeds, nearest = (
+        members.weights.copy(),
+        list[int](),
+        np.full(len(members.keys), np.inf),
+    )
     waiting = given.tolist() or draw(weights, 1, rng).tolist()
-    while len(seeds) < k:
+    while len(seeds) < k and (waiting or weights.any()):
         if not waiting:
-            chances = weights * (nearest > 0 if rule else nearest / max(nearest.max(), 1e-300))
-            if not chances.any():
-                break
-            farthest = rule == "maxmin"
-            waiting = [first_least(-nearest)] if farthest else draw(chances, 1, rng).tolist()
-        if nearest[seed := waiting.pop(0)] > 0:
+            far = nearest * (weights > 0)
+            chances = weights if rule or not far.any() else weights * (far / far.max())
+            farthest = rule == "maxmin" and far.any()
+            waiting = [first_least(-far)] if farthest else draw(chances, 1, rng).tolist()
+        if members.keys[seed := waiting.pop(0)] not in members.keys[seeds]:
             seeds.append(seed)
-            np.minimum(nearest, distances_of(seed), out=nearest)
+            weights[members.keys == members.keys[seed]] = 0.0
+            np.minimum(nearest, members.distances(seed), out=nearest)
     return np.array(seeds)
 
 
@@ -156,7 +162,8 @@ class _Members:
         )
         self._rows, self._progress = np.resize(np.append(rows, extra), count), task.progress
         self.weights = np.append(weights / weights.sum(), np.zeros(count - len(rows)))
-        self._space = space = task.geometry.space(task.table.take(self._rows))
+        self.keys = content_keys(table := task.table.take(self._rows))
+        self._space = space = task.geometry.space(table)
         self._targets, self._matrix = (
             space.targets,
             all_pairs(space, space) if stored else NO_MATRIX,
@@ -198,11 +205,9 @@ def _swap(
     """Try candidates in a ring, until all in a row have failed. `idle` counts those so far."""
     count, loss = state.weights.shape[0], _reassign(state)
     for step in range(start, stop):
-        if idle == candidates.shape[0]:
-            return step, idle, loss
+        if idle == candidates.shape[0] or loss == 0.0:
+            return step, candidates.shape[0], loss
         candidate, idle = item(candidates, step % candidates.shape[0]), idle + 1
-        if item(state.first, candidate) == 0.0:
-            continue
         if matrix.shape[0]:
             distances = matrix[candidate]
         else:

@@ -42,6 +42,7 @@ class LimitedKMeans:
     max_iter: int
     tol: float
     rows: int | None = None  # if given, the limits are for so many, and are scaled to the table
+    weighted: bool = True  # a resample's weights are copies, which limits cannot count
 
     def __call__(self, task: Task) -> Partitions:
         count, k = len(task.table), task.k
@@ -50,6 +51,8 @@ class LimitedKMeans:
             f"k-means with size limits, on {count:,} rows and {k:,} clusters,",
             "lower `k`, or fit parts of the rows under `group_by`.",
         )
+        if not self.weighted:
+            task = task._replace(table=task.table.take(np.arange(count)))
         weights = task.table.row_weights()
         order = np.lexsort((weights, content_keys(task.table)))
         table, means = _rows_of(task.table, order), starting_means(task)

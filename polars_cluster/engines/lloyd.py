@@ -84,8 +84,8 @@ def lloyd(
             progress.advance()
     weights, spreads = totals.weights.copy(), totals.spreads
     if snap:
-        axes = np.append(np.ones(table.width), table.levels.weights)
-        spreads = spreads + weights * (np.square(totals.means - centres.means) @ axes)
+        gaps = np.square(totals.means - centres.means) @ table.axis_weights()
+        spreads = spreads + weights * gaps
     return Partition(centres, assignment.labels, weights, spreads, iterations, converged)
 
 

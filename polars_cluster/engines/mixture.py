@@ -14,7 +14,7 @@ from polars_cluster.engines.grades import HARD, POSTERIOR, Components, Sums, gra
 from polars_cluster.engines.grouped_kmeans import starting_means
 from polars_cluster.engines.partitions import Partitions, Task
 from polars_cluster.engines.soft import alternate, moved, round_components
-from polars_cluster.runtime.arrays import Floats, owners_of
+from polars_cluster.runtime.arrays import Floats, Mask, owners_of
 from polars_cluster.runtime.memory import require_memory
 
 Covariance: TypeAlias = Literal["full", "tied", "diagonal", "spherical"]
@@ -25,7 +25,10 @@ _LEAST_VARIANCE, _LEAST_CHANCE = 1e-6, 1e-4
 _MOST_SPREAD = 1e4
 
 
-def mixture(covariance: Covariance, max_iter: int, tol: float, task: Task) -> Partitions:
+def mixture(
+    covariance: Covariance, max_iter: int, tol: float, gappy: Mask | None, task: Task
+) -> Partitions:
+    """`gappy` marks, per group, the numbers that have imputed values."""
     table, k, width = task.table, task.k, task.table.width
     full = covariance in ("full", "tied")
     require_memory(
@@ -39,7 +42,12 @@ def mixture(covariance: Covariance, max_iter: int, tol: float, task: Task) -> Pa
         nearest = nearest._replace(factors=np.tile(np.eye(width), (k, 1, 1)))
     sums = grade(table, nearest, summed=True).sums
     means, total = moved(start, sums), float(sums.masses.sum())
-    update = _Maximiser.of(table, covariance, means, sums)
+    blanks = (
+        nearest.blanks
+        if gappy is None
+        else np.where(gappy[task.group], task.geometry.axes.means, np.nan)
+    )
+    update = _Maximiser.of(table, covariance, blanks, means, sums)
     components = update(means, sums)
     task.progress.stage("mixture", max_iter)
     found = alternate(
@@ -53,7 +61,7 @@ def mixture(covariance: Covariance, max_iter: int, tol: float, task: Task) -> Pa
     )
     rows, (cost, squares) = max(total, len(table)), found.grades.sums.totals.tolist()
     likelihood = -rows * (cost / total / 2 + width * np.log(table.unit))
-    parameters = update.count_parameters(k)
+    parameters = update.count_parameters(len(found.means))
     return Partitions.of_means(
         found.grades.labels,
         found.means,
@@ -72,11 +80,15 @@ def mixture(covariance: Covariance, max_iter: int, tol: float, task: Task) -> Pa
 class _Maximiser:
     table: Table
     covariance: Covariance
+    blanks: Floats
     deviations: Floats  # (p,), to which the floors are relative; 1 where all rows are equal
     chances: Floats  # (L,), in all rows
+    least_chance: float
 
     @classmethod
-    def of(cls, table: Table, covariance: Covariance, means: Floats, sums: Sums) -> "_Maximiser":
+    def of(
+        cls, table: Table, covariance: Covariance, blanks: Floats, means: Floats, sums: Sums
+    ) -> "_Maximiser":
         shares, numbers = sums.masses / sums.masses.sum(), means[:, : table.width]
         within, raw = (
             shares @ (each[:, 0] if each.shape[1] == 1 else np.einsum("kaa->ka", each))
@@ -91,8 +103,10 @@ class _Maximiser:
         variances = np.minimum(variances, _MOST_SPREAD * np.where(within > 0, within, finest))
         if covariance == "spherical":
             variances[:] = variances[variances > 0].min(initial=variances.max(initial=0.0))
+        # A larger one would let the other components take the rows of a tiny one.
+        least = min(_LEAST_CHANCE, 0.1 * shares[shares > 0].min())
         deviations = np.sqrt(np.where(variances > 0, variances, 1.0))
-        return cls(table, covariance, deviations, shares @ means[:, table.width :])
+        return cls(table, covariance, blanks, deviations, shares @ means[:, table.width :], least)
 
     def __call__(self, means: Floats, sums: Sums) -> Components:
         width, shares = self.table.width, sums.masses / sums.masses.sum()
@@ -111,7 +125,7 @@ class _Maximiser:
         offsets = width * np.log(2 * np.pi) - 2 * np.log(diagonals).sum(axis=1)
         offsets -= 2 * np.log(np.maximum(shares, 1e-300))
         costs = self._level_costs(means[:, width:])
-        return Components(means[:, :width].copy(), factors, costs, offsets, POSTERIOR)
+        return Components(means[:, :width].copy(), factors, costs, offsets, POSTERIOR, self.blanks)
 
     def count_parameters(self, k: int) -> int:
         width, levels = self.table.width, self.table.levels
@@ -124,7 +138,7 @@ class _Maximiser:
     def _level_costs(self, shares: Floats) -> Floats:
         """A level that no fitted row holds says nothing."""
         levels, known = self.table.levels, self.chances > 0
-        chances = np.where(known, shares + _LEAST_CHANCE * (self.chances - shares), 1.0)
+        chances = np.where(known, shares + self.least_chance * (self.chances - shares), 1.0)
         absent = np.where(known & ~levels.leads, -2 * np.log(np.maximum(1 - chances, 1e-12)), 0.0)
         costs: Floats = -2 * np.log(chances) - absent
         if absent.any():

@@ -26,6 +26,7 @@ class Task(NamedTuple):
     start: NDArray[Any] | SeedingRule | None  # means or, for an engine of exemplars, rows
     seed: int
     progress: Progress
+    group: int = 0  # its place, for an engine with settings per group
 
 
 @dataclass(frozen=True)

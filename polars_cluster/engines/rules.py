@@ -17,7 +17,8 @@ from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.stack import Stack
 from polars_cluster.distances.table import Rows, Table
 from polars_cluster.distances.ties import TIE
-from polars_cluster.engines.grades import Components, grade
+from polars_cluster.engines.blanks import Grader
+from polars_cluster.engines.grades import Components, Grades
 from polars_cluster.engines.partitions import Partitions
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, spans_of
 from polars_cluster.runtime.progress import Progress
@@ -118,13 +119,16 @@ class HighestDegree:
     def assign(self, points: Stack, geometry_of: Callable[[int], Geometry]) -> Assigned:
         labels = np.empty(len(points.table), np.int32)
         for group, span, table in _parts(points):
-            labels[span] = grade(table, self.components[group]).labels + self.starts[group]
+            labels[span] = self._grade(group, table).labels + self.starts[group]
         return Assigned(labels)
 
     def per_cluster(self, points: Stack, geometry_of: Callable[[int], Geometry]) -> PerCluster:
         """The degrees of membership."""
         for group, span, table in _parts(points):
-            yield group, span, grade(table, self.components[group], kept=True).degrees
+            yield group, span, self._grade(group, table, kept=True).degrees
+
+    def _grade(self, group: int, table: Table, *, kept: bool = False) -> Grades:
+        return Grader(table, self.components[group].blanks)(self.components[group], kept=kept)
 
 
 Rule: TypeAlias = NearestCentre | NearestLeaf | NearestExemplar | HighestDegree

@@ -7,9 +7,13 @@ import numpy as np
 
 from polars_cluster.distances.centres import centres_at
 from polars_cluster.distances.table import Table
-from polars_cluster.engines.grades import Components, Grades, Sums, grade
+from polars_cluster.engines.blanks import Grader
+from polars_cluster.engines.grades import Components, Grades, Sums
 from polars_cluster.runtime.arrays import Floats
 from polars_cluster.runtime.progress import Progress
+
+# The fields of `Components` that have an entry per component.
+_OWN = "means", "factors", "level_costs", "offsets"
 
 
 class Settled(NamedTuple):
@@ -32,17 +36,22 @@ def alternate(
     """Until a step's gain, beside the objective, `is_small`.
 
     If a component ends up with no row of its own, the last state in which each had one is given.
+    If there was none, the fit goes on without it.
     """
-    state = whole = Settled(means, components, grade(table, components, summed=True), 0, False)
+    grade = Grader(table, components.blanks)
+    state = whole = Settled(means, components, grade(components, summed=True), 0, False)
     while state.iterations < max_iter and not state.converged:
         sums = state.grades.sums
         means = moved(state.means, sums)
-        grades = grade(table, components := update(means, sums), summed=True)
+        grades = grade(components := update(means, sums), summed=True)
         objective = float(grades.sums.totals[0])
         converged = is_small(abs(float(sums.totals[0]) - objective), objective)
         state = Settled(means, components, grades, state.iterations + 1, converged)
         whole = state if grades.sums.counts.all() else whole
         progress.advance()
+    if not (held := whole.grades.sums.counts > 0).all():
+        kept = whole.components._replace(**{n: getattr(whole.components, n)[held] for n in _OWN})
+        return alternate(table, whole.means[held], kept, update, is_small, max_iter, progress)
     return whole
 
 
@@ -58,5 +67,10 @@ def round_components(means: Floats, table: Table, fuzziness: float) -> Component
     """Those whose costs are squared Euclidean distances."""
     k, width, costs = len(means), table.width, centres_at(means, table.levels).level_costs
     return Components(
-        means[:, :width].copy(), np.ones((k, 1, width)), costs, np.zeros(k), fuzziness
+        means[:, :width].copy(),
+        np.ones((k, 1, width)),
+        costs,
+        np.zeros(k),
+        fuzziness,
+        np.full(width, np.nan),
     )

@@ -3,6 +3,8 @@
 Each measures a row against each centre at most a few times, and with many centres uses a tree.
 """
 
+import sys
+
 import numpy as np
 
 from polars_cluster.distances.exemplars import nearest_exemplars
@@ -22,7 +24,9 @@ _POOL = 8192
 
 def leader(threshold: float, task: Task) -> Partitions:
     """Each row joins the nearest leader so far if that is within the threshold, or else leads."""
-    pass_ = _LeaderPass(task, task.geometry.in_table_units(threshold) * (1 + TIE))
+    limit = task.geometry.in_table_units(threshold) * (1 + TIE)
+    # It must be finite, so that the first row is beyond it.
+    pass_ = _LeaderPass(task, min(limit, sys.float_info.max))
     task.progress.stage("leader", len(task.table))
     leaders = pass_.cover(0, len(task.table))
     places = np.empty(len(task.table), np.int64)

@@ -93,6 +93,11 @@ class CentreFit:
             encoded.require_distinct_rows(wanted.lowest, most)
         return cls(method, job, wanted, init, bar, most)
 
+    def use(self, engine: Engine, for_refits: Engine | None = None) -> None:
+        """In place of the method's, for an engine that depends on the encoded frame."""
+        self.method = replace(self.method, engine=engine)
+        self.job = replace(self.job, refit=partial(refit_with, for_refits or engine))
+
     def run(self, fit_with: Callable[[int, Progress], Partitions] | None = None) -> Clustering[Any]:
         """By default, the method's engine fits each group."""
         job, wanted, encoded, choice = self.job, self.wanted, self.job.encoded, None
@@ -153,7 +158,7 @@ class CentreFit:
             table, geometry = points[group], encoded.encoding.geometry(group).on_points()
             count = min(k, count_distinct(table, k)) if encoded.grouped else k
             own_bar = Progress() if encoded.grouped else bar
-            task = Task(geometry, table, count, starts(group, count), self.job.seed, own_bar)
+            task = Task(geometry, table, count, starts(group, count), self.job.seed, own_bar, group)
             found = self.method.engine(task)
             bar.advance(encoded.grouped)
             return found

@@ -33,6 +33,9 @@ from polars_cluster.results.clustering import Clustering
 from polars_cluster.results.model import Model
 from polars_cluster.validity.choice import Criterion
 
+# Past this, the weights of the rows vanish in float64.
+_MOST_FUZZINESS = 20
+
 
 @gives_clustering
 @documented
@@ -67,7 +70,7 @@ def fuzzy(
         The number of clusters, up to the number of distinct rows. Given a range, each is
         fitted and the best is returned; `candidates` compares them.
     fuzziness
-        Above 1; the higher, the more even the degrees. By default 2, or less if the centres
+        Above 1, up to 20; the higher, the more even the degrees. By default 2, or less if the centres
         would then coincide, as they do in many dimensions.
     max_iter
         The most steps on all rows.
@@ -92,9 +95,13 @@ def fuzzy(
     [1.0, 1.0, 1.0, 0.5, 0.0, 0.0]
     """
     request = Request(Wanted.of(k, criterion), init, previous, name, seed, progress)
-    if fuzziness is not None and (fuzziness := check_number("`fuzziness`", fuzziness)) <= 1:
+    if (
+        fuzziness is not None
+        and not 1 < (fuzziness := check_number("`fuzziness`", fuzziness)) <= _MOST_FUZZINESS
+    ):
         raise ClusterValueError(
-            f"`fuzziness` is {fuzziness:g}, but it must be above 1", "at 1, this is `kmeans`."
+            f"`fuzziness` is {fuzziness:g}, but it must be above 1, up to {_MOST_FUZZINESS}",
+            "near 1, this is `kmeans`; 2 is usual.",
         )
     settings = fuzziness, check_whole("`max_iter`", max_iter, least=0), check_number("`tol`", tol)
     check_honoured("fuzzy", metric, lambda each: each.is_euclidean)

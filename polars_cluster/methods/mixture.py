@@ -4,7 +4,12 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, get_args
 
+import numpy as np
+
 from polars_cluster.distances.metrics import METRICS, MetricName
+from polars_cluster.encoding.encoder import Encoded
+from polars_cluster.encoding.features import NumberFeature
+from polars_cluster.encoding.groups import Arranged
 from polars_cluster.encoding.inputs import AnyTable
 from polars_cluster.encoding.options import (
     CLUSTER,
@@ -21,16 +26,18 @@ from polars_cluster.encoding.options import (
 from polars_cluster.engines.mixture import Covariance, mixture
 from polars_cluster.engines.seeding import SeedingRule
 from polars_cluster.methods.centres import (
+    CentreFit,
     Method,
     Request,
     check_honoured,
-    fit_centres,
 )
 from polars_cluster.methods.shared import documented
 from polars_cluster.methods.signatures import gives_clustering
 from polars_cluster.results.candidates import K, Wanted
 from polars_cluster.results.clustering import Clustering
 from polars_cluster.results.model import Model
+from polars_cluster.runtime.arrays import Mask, sum_runs
+from polars_cluster.runtime.progress import Progress
 from polars_cluster.validity.choice import Criterion
 
 
@@ -98,6 +105,23 @@ def gaussian_mixture(
     options = EncodingOptions(
         columns, id, kinds, scale, column_weights, row_weights, nulls, metric, None, group_by
     )
-    return fit_centres(
-        frame, Method("gaussian_mixture", partial(mixture, *settings)), options, request
-    )
+    with Progress.checked(progress) as bar:
+        method = Method("gaussian_mixture", partial(mixture, *settings, None))
+        fit = CentreFit.prepare(frame, method, options, request, bar)
+        if (gappy := _imputed(fit.job.encoded)).any():
+            anywhere = gappy.sum(axis=0, keepdims=True) > 0
+            fit.use(partial(mixture, *settings, gappy), partial(mixture, *settings, anywhere))
+        return fit.run()
+
+
+def _imputed(encoded: Encoded) -> Mask:
+    """(groups, numbers): whether any fitted row lacks it."""
+    numbers, rows = encoded.layout.numbers, Arranged(encoded.fitted_rows, encoded.stack.starts)
+    gappy = np.zeros((encoded.stack.count, len(numbers)), np.bool_)
+    for each in encoded.treatments:
+        if each.nulls and isinstance(each.feature, NumberFeature):
+            missing = np.isnan(each.feature.read(rows.pick(each.column.series)))
+            for place, (feature, dimension) in enumerate(numbers):
+                if feature is each.feature:
+                    gappy[:, place] = sum_runs(missing[dimension], rows.starts) > 0
+    return gappy

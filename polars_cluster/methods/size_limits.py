@@ -1,14 +1,12 @@
 """`min_size` and `max_size` of `kmeans`: whether the rows can meet them."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from polars_cluster.distances.content import count_distinct
 from polars_cluster.encoding.encoder import Encoded
 from polars_cluster.encoding.options import check_whole
 from polars_cluster.engines.limited_kmeans import LimitedKMeans
-from polars_cluster.engines.partitions import refit_with
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.messages import counted
 from polars_cluster.methods.centres import CentreFit
@@ -40,12 +38,9 @@ def fit_within(limits: LimitedKMeans, fit: CentreFit) -> Clustering[Any]:
     if not (possible := [k for k in counts if not obstacles[k]]):
         raise ClusterValueError(str(obstacles[counts[0]]), "change `k` or the limit.")
     # Other tables, such as resamples, get the limits in proportion.
-    scaled = replace(limits, rows=round(encoded.stack.sizes.mean()))
-    fit.job = replace(fit.job, refit=partial(refit_with, scaled))
-    fit.method, fit.wanted = (
-        replace(fit.method, engine=limits),
-        replace(fit.wanted, counts=possible),
-    )
+    weighted = bool(len(encoded.table.rows.weights))
+    fit.use(limits, replace(limits, rows=round(encoded.stack.sizes.mean()), weighted=weighted))
+    fit.wanted = replace(fit.wanted, counts=possible)
     return fit.run()
 
 
@@ -54,7 +49,9 @@ def _obstacle(limits: LimitedKMeans, encoded: Encoded, wanted: int) -> str | Non
     for group, rows in enumerate(points.sizes.tolist()):
         k = min(wanted, count_distinct(points[group], wanted))
         clusters = counted(k, "cluster") + " (one per distinct row)" * (k < wanted)
-        there = f"the group {keys.frame.row(group, named=True)} has" if keys.names else "there are"
+        key = keys.frame.row(group, named=True) if keys.names else {}
+        # The groups of an expression go by a name of underscores.
+        there = f"the group {key} has" if "".join(key).strip("_") else "there are"
         if k * limits.least > rows:
             need = f"{k:,} x {limits.least:,} = {k * limits.least:,} rows"
             return f"{clusters} with `min_size` {limits.least:,} need {need}, but {there} {rows:,}"

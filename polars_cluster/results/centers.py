@@ -11,7 +11,8 @@ from polars_cluster.encoding.features import Feature, LevelFeature, NumberFeatur
 from polars_cluster.encoding.groups import Arranged
 from polars_cluster.encoding.levels import read_levels
 from polars_cluster.encoding.numbers import read_numbers, ticks_per_unit
-from polars_cluster.engines.grades import Components, grade
+from polars_cluster.engines.blanks import Grader
+from polars_cluster.engines.grades import Components
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, sum_by
 from polars_cluster.runtime.threads import map_items
 
@@ -31,6 +32,8 @@ def typical_columns(encoded: Encoded, span: slice, members: Members) -> dict[str
 
     def typical(source: tuple[Feature, pl.Series]) -> pl.Series:
         series = source[1][span] if rows is None else source[1].gather(rows[span])
+        if encoded.geometry.name == "haversine":
+            return _mean_degrees(read_numbers(series), members)
         return _typical_values(source[0], series, members)
 
     sources = [(t.feature, t.column.series) for t in encoded.treatments if t.feature]
@@ -44,7 +47,7 @@ def graded_centers(
     """Of these components of a soft method, with each row weighed as it is in the fit."""
     parts, points = [], encoded.points[0]
     for group, own in enumerate(components):
-        weights = grade(points[group], own, kept=True).degrees ** max(own.fuzziness, 1)
+        weights = Grader(points[group], own.blanks)(own, kept=True).degrees ** max(own.fuzziness, 1)
         weights = np.maximum(weights * points[group].row_weights(), 1e-300)
         together = np.zeros(weights.shape[1], np.int64)
         parts += [
@@ -92,6 +95,16 @@ def _means(values: Floats, members: Members) -> Floats:
     half_offsets = sum_by(labels, (values / 2 - anchors[labels] / 2) * shares, members.k)
     means: Floats = anchors + half_offsets + half_offsets
     return means
+
+
+def _mean_degrees(values: Floats, members: Members) -> pl.Series:
+    """Also of longitudes on both sides of the date line."""
+    sides = (_means(turn(np.radians(values)), members) for turn in (np.sin, np.cos))
+    middles = np.degrees(np.arctan2(next(sides), next(sides)))
+    turns = np.round((values - middles[members.labels]) / 360)
+    means = _means(values - 360 * turns, members)
+    straddling = _means(turns, members) % 1 != 0
+    return pl.Series(np.where(straddling, (means + 180) % 360 - 180, _means(values, members)))
 
 
 def in_own_units(means: Floats, origin: int, dtype: pl.DataType) -> pl.Series:

@@ -40,8 +40,8 @@ def write_rule(rule: Rule, put: Writer) -> Document:
     if isinstance(rule, HighestDegree):
         groups = [
             {"factors": put(factors), "level_costs": put(costs), "offsets": put(offsets)}
-            | {"fuzziness": None if fuzziness == POSTERIOR else fuzziness}
-            for _, factors, costs, offsets, fuzziness in rule.components
+            | {"fuzziness": None if fuzziness == POSTERIOR else fuzziness, "blanks": put(blanks)}
+            for _, factors, costs, offsets, fuzziness, blanks in rule.components
         ]
         return {"kind": "highest degree", "groups": groups}
     groups = [
@@ -105,6 +105,7 @@ def _read_components(entry: Document, file: Reader, points: Table, means: Floats
         file.floats(entry["level_costs"], k, points.axes - width),
         file.floats(entry["offsets"], k),
         POSTERIOR if fuzziness is None else float(fuzziness),
+        file.floats(entry["blanks"], width, finite=False),
     )
 
 

@@ -1,6 +1,7 @@
 """`kmedoids`, `leader` and `maxmin`, whose centres are rows."""
 
 import json
+import sys
 from typing import get_args
 
 import numpy as np
@@ -155,11 +156,39 @@ def test_given_starts_become_the_nearest_rows(rows):
         assert frame.cluster.kmedoids(3, id="key", init=init).summary["k"].item() == 3
 
 
-def test_rows_at_no_distance_give_fewer_medoids():
+def test_rows_at_no_distance_still_give_k_medoids():
     frame = pl.DataFrame({"x": [1, 2, 4, 0], "y": [1, 2, 4, 5]})
     assert frame.cluster.kmedoids(3, metric="hamming").summary["k"].item() == 3
     nulls = pl.DataFrame({"a": ["p", None, "p"], "b": [None, "q", "q"], "c": [1, 1, 1]})
-    assert nulls.cluster.kmedoids(3, metric="gower").labels["cluster"].to_list() == [0, 0, 0]
+    assert nulls.cluster.kmedoids(3, metric="gower").labels["cluster"].n_unique() == 3
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_no_swap_improves_the_medoids_among_many_nulls(seed):
+    rng = np.random.default_rng(seed)
+    frame = pl.DataFrame({name: rng.choice(["a", "b", "c", None], 25).tolist() for name in "xyz"})
+    frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+    result = frame.with_row_index("key").cluster.kmedoids(3, metric="gower", id="key")
+    bound = oracles.best_swap_loss(
+        matrix_of(frame, metric="gower"), result.centers["key"].to_list()
+    )
+    assert result.summary["objective"].item() <= bound + 1e-9
+    assert result.model.predict(frame)["cluster"].equals(result.labels["cluster"])
+
+
+@pytest.mark.parametrize(("rows", "far"), [(10_000, 3), (100_000, 20)])
+def test_a_few_far_rows_get_a_medoid(rows, far):
+    values = np.random.default_rng(0).normal(size=(rows, 2))
+    values[:far] += 5000
+    for seed in range(5):
+        result = pl.DataFrame(values).cluster.kmedoids(3, scale=None, seed=seed)
+        assert result.centers["cluster_size"][-1] == far
+
+
+def test_a_huge_threshold_gives_one_cluster():
+    for values, threshold in (([1.0, 2.0], sys.float_info.max), ([1e-200, 5e-200], 1e200)):
+        result = pl.DataFrame({"x": values}).cluster.leader(threshold, scale=None)
+        assert result.model.predict(result.frame)["cluster"].to_list() == [0, 0]
 
 
 @pytest.mark.parametrize(

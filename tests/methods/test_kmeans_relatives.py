@@ -53,6 +53,7 @@ def test_places_cluster_across_the_date_line():
     frame = pl.DataFrame({"lat": [0, 1, 2, 0, 1], "lon": [179, -179, 180, 10, 11]})
     result = frame.cluster.kmeans(2, metric="haversine", columns=["lat", "lon"])
     assert result.labels["cluster"].to_list() == [0, 0, 0, 1, 1]
+    assert abs(result.centers["lon"]).to_list() == pytest.approx([180, 10.5])
     with pytest.raises(ClusterError, match=r"takes only euclidean, sqeuclidean.*\n\n.*kmedoids"):
         frame.cluster.kmeans(2, metric="manhattan")
 
@@ -185,6 +186,18 @@ def test_isodata_keeps_its_limits(rows):
     assert len(sizes(frame.cluster.isodata(4, max_spread=0, min_distance=0))) == 8
     assert len(sizes(frame.cluster.isodata(9, min_distance=99))) == 5
     assert sizes(frame.cluster.isodata(3, min_size=10 * rows)) == [rows]
+
+
+@pytest.mark.parametrize("rows", [900, 60_000])
+def test_isodata_is_not_undone_by_an_outlier_or_by_equal_rows(rows):
+    rng, kind = np.random.default_rng(0), np.arange(rows) % 3
+    values = np.array([[0, 0], [8, 0], [0, 8]])[kind] + rng.normal(size=(rows, 2))
+    values[0] = 1e7
+    for options in ({}, {"min_size": 20}):
+        labels = pl.DataFrame(values).cluster.isodata(4, scale=None, **options).labels["cluster"]
+        assert adjusted_rand_score(kind, labels) > 0.99
+    inflated = pl.DataFrame({"x": rng.normal(10, size=rows) * (kind == 0)})
+    assert same_partition(inflated.cluster.isodata(2).labels["cluster"], kind == 0)
 
 
 def test_isodata_ends_on_duplicates_and_on_limits_that_conflict():

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, norm
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
@@ -124,6 +124,38 @@ def test_levels_and_tags_are_categorical_within_a_component():
     assert scores["aic"].item() == pytest.approx(
         2 * parameters - 2 * scores["log_likelihood"].item()
     )
+
+
+@pytest.mark.parametrize("covariance", get_args(Covariance))
+def test_missing_numbers_are_left_out_of_the_likelihood(covariance):
+    rng, kind = np.random.default_rng(0), np.arange(900) % 3
+    values = rng.normal(size=(900, 3)) @ (np.eye(3) + 0.5 * (covariance in ("full", "tied")))
+    values += np.array([[0, 0, 0], [9, 0, 0], [0, 9, 0]])[kind]
+    values[::5, 2] = values[1:99:7, 0] = np.nan
+    frame = pl.DataFrame(values)
+    result = frame.cluster.gaussian_mixture(range(1, 7), covariance=covariance, scale=None)
+    assert adjusted_rand_score(kind, result.labels["cluster"]) > 0.95
+    assert result.model.predict(frame).equals(result.frame)
+
+
+@pytest.mark.parametrize("covariance", ["full", "diagonal"])
+def test_one_component_with_gaps_has_the_greatest_likelihood(covariance):
+    values = np.random.default_rng(0).normal(size=(60, 2)) @ [[1, 2], [0, 1]]
+    values[::3, 1] = np.nan
+    (x, y), known = values.T, np.arange(60) % 3 > 0
+    # The likelihood factors into that of x, and that of the known y given x.
+    residuals = y[known] - np.polyval(
+        np.polyfit(x[known], y[known], int(covariance == "full")), x[known]
+    )
+    expected = sum(norm.logpdf(v, v.mean(), v.std()).sum() for v in (x, residuals))
+    options = {"covariance": covariance, "scale": None, "tol": 1e-12}
+    found = pl.DataFrame(values).cluster.gaussian_mixture(1, **options).summary["objective"]
+    assert -found.item() == pytest.approx(expected)
+
+
+def test_a_tiny_component_keeps_its_row():
+    frame = pl.DataFrame({"a": list("aabb"), "b": list("xyxy"), "w": [1e5, 1e5, 1e5, 1.0]})
+    assert frame.cluster.gaussian_mixture(4, row_weights="w").centers.height == 4
 
 
 def test_bic_picks_the_components_of_a_range():
