@@ -70,8 +70,8 @@ def fuzzy(
         The number of clusters, up to the number of distinct rows. Given a range, each is
         fitted and the best is returned; `candidates` compares them.
     fuzziness
-        Above 1, up to 20; the higher, the more even the degrees. By default 2, or less if the centres
-        would then coincide, as they do in many dimensions.
+        Above 1, up to 20; the higher, the more even the degrees. By default 2, or less if the
+        centres would then coincide, as they do in many dimensions.
     max_iter
         The most steps on all rows.
     tol
