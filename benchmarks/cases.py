@@ -124,6 +124,8 @@ CASES = {
     "kmedoids-3kx8": Case(partial(centre_races.medoids, 3000, 8), 2),
     "kmedoids-20k-gower": Case(partial(centre_races.gower_medoids, 20_000), 2, rounds=3),
     "kmedoids-1M-gower": Case(centre_races.many_medoids, rounds=3, megabytes=1000),
+    "kmedoids-10kx256": Case(partial(centre_races.medoids, 10_000, 256), 2, rounds=3),
+    "cosine-100kx256": Case(partial(centre_races.spherical, 100_000, 256), 2, rounds=5),
     "kprototypes-20k": Case(partial(centre_races.prototypes, 20_000), 200, rounds=3, warm_up=False),
     "mixture-500kx8": Case(partial(centre_races.mixture, 500_000, 8), 10, rounds=3, warm_up=False),
     "mixture-20kx64": Case(partial(centre_races.mixture, 20_000, 64), 2, rounds=3),

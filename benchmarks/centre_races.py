@@ -5,8 +5,10 @@ import warnings
 import numpy as np
 import polars as pl
 import polars.selectors as cs
+from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances
 from sklearn.mixture import GaussianMixture
+from sklearn.preprocessing import normalize
 
 from benchmarks import data
 from benchmarks.peers import zscores
@@ -69,6 +71,25 @@ def many_medoids():
         return labelled(frame.cluster.kmedoids(10, metric="gower", id="key", seed=seed))
 
     return Race({OURS: ours}, check)
+
+
+def spherical(rows, columns):
+    """The peer is plain k-means on unit vectors, which is the usual stand-in."""
+    frame = pl.DataFrame({"vector": data.blobs(rows, columns, 16).to_numpy(order="c").astype("f4")})
+
+    def peer(seed):
+        units = normalize(frame["vector"].to_numpy())
+        return KMeans(16, random_state=seed, copy_x=False).fit(units).inertia_
+
+    def check(answers):
+        within = answers[OURS].scores(sample=1000)["within_sum_of_squares"].item()
+        excess = within / answers["scikit-learn"] - 1
+        return excess < 1e-3, f"sum of squares {excess:+.2%}"
+
+    def ours(seed):
+        return labelled(frame.cluster.kmeans(16, metric="cosine", seed=seed))
+
+    return Race({OURS: ours, "scikit-learn": peer}, check)
 
 
 def prototypes(rows):

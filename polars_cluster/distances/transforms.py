@@ -4,6 +4,7 @@ Each is fitted on one table and applies to any other of the same encoding. They 
 levels are spelled out as numbers.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -147,15 +148,36 @@ def _multiply(rows: Floats, matrix: Floats, out: Floats) -> None:
 
 def directions(levels: Mask, centred: bool, table: Table) -> Table:
     """Rows as unit vectors. Those with no direction share an axis of their own."""
-    dense = spell_out(table, levels)
+    dense = spell_out(table, levels) if centred or levels.any() else table.rows.numbers
     if centred and dense.size:
         dense -= dense[:, :1].copy()
         dense -= dense.mean(axis=1, keepdims=True)
-    sizes = np.abs(dense).max(axis=1, initial=0.0)
-    blank = sizes == 0
-    dense /= (sizes + blank)[:, None]
-    dense /= np.sqrt(np.einsum("rc,rc->r", dense, dense) + blank)[:, None]
-    return Table.of_numbers(np.column_stack([dense, blank]), table.rows.weights)
+    out = np.empty((len(dense), dense.shape[1] + 1))
+    run_ranges(lambda start, stop, _: _normalise(dense, out, start, stop), len(out), out.size)
+    # Known ends spare two passes over the rows.
+    cube = Table.of_numbers(np.outer([-1.0, 1.0], np.ones(out.shape[1])))
+    return replace(cube, rows=cube.rows._replace(numbers=out, weights=table.rows.weights))
+
+
+@kernel
+def _normalise(rows: Floats, out: Floats, start: int, stop: int) -> None:
+    """The last column of `out` says whether the row is zero."""
+    width = rows.shape[1]
+    for row in range(start, stop):
+        sizes = squares = vec.splat(0.0, 8)
+        for at in range(0, width, 8):
+            sizes = vec.maximum(vec.absolute(vec.load_first(rows, (row, at), width - at, 8)), sizes)
+        size = vec.greatest(sizes)
+        out[row, width] = blank = 1.0 if size == 0.0 else 0.0
+        # Dividing by the largest first keeps the squares within float64.
+        for at in range(0, width, 8):
+            values = vec.load_first(rows, (row, at), width - at, 8) / (size + blank)
+            squares = vec.fma(values, values, squares)
+            vec.store_first(out, (row, at), width - at, values)
+        length = np.sqrt(vec.total(squares) + blank)
+        for at in range(0, width, 8):
+            values = vec.load_first(out, (row, at), width - at, 8) / length
+            vec.store_first(out, (row, at), width - at, values)
 
 
 def globe(latitude: int, table: Table) -> Table:

@@ -64,7 +64,7 @@ def fit_kmeans(
     sample_tiles = tile_rows(sample, tiles.viewpoint)
     if len(sample) <= k:
         means = means_of_rows(sample, np.arange(k) % len(sample))
-    elif init is None and complete and not snap and len(sample) <= hartigan.most_rows(sample, k):
+    elif init is None and complete and len(sample) <= _most_short(sample, k, snap):
         means = _search_short(sample, k, seed)
     elif init == "random":
         means = random_seeds(sample, k, rng)
@@ -82,6 +82,11 @@ def fit_kmeans(
     # The sample is the table, in content order, so that even ties ignore the order of rows.
     fit = refine(sample, sample_tiles, means)
     return replace(fit, labels=_assign(table, tiles, fit.centres.means).labels)
+
+
+def _most_short(sample: Table, k: int, snap: Snap | None) -> int:
+    """The best means are a good start for directions, but a poor one for modes."""
+    return 0 if snap and sample.rows.slots else hartigan.most_rows(sample, k)
 
 
 def _search_short(sample: Table, k: int, seed: int) -> Floats:

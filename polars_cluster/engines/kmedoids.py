@@ -14,7 +14,7 @@ from polars_cluster.distances.content import content_keys
 from polars_cluster.distances.exemplars import nearest_exemplars
 from polars_cluster.distances.pairs import all_pairs
 from polars_cluster.distances.sampling import Picked, pick_rows
-from polars_cluster.distances.space import NO_MATRIX, Targets, measure, scratch_for
+from polars_cluster.distances.space import NO_MATRIX
 from polars_cluster.distances.ties import ascending, clearly_below, first_least
 from polars_cluster.engines.partitions import Partitions, Task
 from polars_cluster.engines.seeding import SeedingRule, draw
@@ -30,6 +30,7 @@ _SAMPLE, _SAMPLE_PER_MEDOID = 2048, 8
 _BATCH, _BATCH_PER_MEDOID = 20_000, 16
 _CANDIDATES, _FAR_CANDIDATES, _ROUNDS = 1536, 128, 3
 _LANES = 16
+_BLOCK_PAIRS = 2**21
 # A swap must gain this share of the loss, so that rounding decides nothing.
 _WORTHWHILE = 1e-10
 
@@ -45,7 +46,6 @@ class _State(NamedTuple):
     second: Floats  # (m,), to the next
     removals: Floats  # (k,), what the loss of each medoid would cost
     changes: Floats  # (k, _LANES)
-    scratch: Floats
 
 
 class _Found(NamedTuple):
@@ -164,55 +164,54 @@ class _Members:
         self.weights = np.append(weights / weights.sum(), np.zeros(count - len(rows)))
         self.keys = content_keys(table := task.table.take(self._rows))
         self._space = space = task.geometry.space(table)
-        self._targets, self._matrix = (
-            space.targets,
-            all_pairs(space, space) if stored else NO_MATRIX,
-        )
+        self._matrix = all_pairs(space, space) if stored else NO_MATRIX
 
     def distances(self, member: int) -> Floats:
-        if len(self._matrix):
-            return self._matrix[member, :]
-        return all_pairs(self._space.take(np.array([member])), self._space)[0, :]
+        return self._rows_of(np.array([member]))[0, :]
 
     def improve(self, medoids: Indices, candidates: Indices, max_iter: int) -> _Found:
         k, count = len(medoids), len(self._rows)
         nearest, first, second = np.empty((3, count))
         to_medoids = all_pairs(self._space.take(medoids), self._space)
-        scratch = np.empty(k), np.empty((k, _LANES)), scratch_for(count)
-        state = _State(medoids, to_medoids, self.weights, nearest, first, second, *scratch)
-        work = self._targets, self._space.words, self._matrix, candidates, state
-        cost = count * (0.5 if len(self._matrix) else self._space.pair_cost / 4) * (1 + k / 64)
-        done, idle, most = 0, 0, max_iter * len(candidates)
-        while True:
-            stop = min(done + int(5e7 / cost) + 1, most)
-            done, idle, loss = _swap(*work, idle, done, stop)
-            self._progress.advance()
-            if (converged := idle == len(candidates)) or done == most:
-                return _Found(self._rows[medoids], loss, -(-done // len(candidates)), converged)
+        state = _State(
+            medoids,
+            to_medoids,
+            self.weights,
+            nearest,
+            first,
+            second,
+            np.empty(k),
+            np.empty((k, _LANES)),
+        )
+        # Ctrl-C waits for a block.
+        length = max(_BLOCK_PAIRS // count // (1 + k // 64), 16)
+        blocks = [candidates[at : at + length] for at in range(0, len(candidates), length)]
+        idle, loss = 0, _reassigned(state)
+        for turn in range(max_iter):
+            for block in blocks:
+                idle, loss = _swap(self._rows_of(block), block, state, len(candidates), idle, loss)
+                self._progress.advance()
+                if idle == len(candidates):
+                    return _Found(self._rows[medoids], loss, turn + 1, converged=True)
+        return _Found(self._rows[medoids], loss, max_iter, converged=False)
+
+    def _rows_of(self, block: Indices) -> Floats:
+        """With a stored matrix, the members of a block follow each other."""
+        if len(self._matrix):
+            return self._matrix[block[0] : block[-1] + 1]
+        return all_pairs(self._space.take(block), self._space)
 
 
 @kernel
 def _swap(
-    targets: Targets,
-    words: Floats,
-    matrix: Floats,
-    candidates: Indices,
-    state: _State,
-    idle: int,
-    start: int,
-    stop: int,
-) -> tuple[int, int, float]:
-    """Try candidates in a ring, until all in a row have failed. `idle` counts those so far."""
-    count, loss = state.weights.shape[0], _reassign(state)
-    for step in range(start, stop):
-        if idle == candidates.shape[0] or loss == 0.0:
-            return step, candidates.shape[0], loss
-        candidate, idle = item(candidates, step % candidates.shape[0]), idle + 1
-        if matrix.shape[0]:
-            distances = matrix[candidate]
-        else:
-            distances = state.scratch
-            measure(targets, words, candidate, 0, count, distances)
+    matrix: Floats, candidates: Indices, state: _State, enough: int, idle: int, loss: float
+) -> tuple[int, float]:
+    """Try each candidate, whose distances are a row of the matrix, until `enough` in a row have
+    failed. `idle` counts those so far."""
+    for row in range(candidates.shape[0]):
+        if idle == enough or loss == 0.0:
+            return enough, loss
+        distances, idle = matrix[row], idle + 1
         gain, best, bar = _tally(distances, state), -1, 0.0
         for place in range(state.medoids.shape[0]):
             change = item(state.removals, place) + gain
@@ -220,11 +219,11 @@ def _swap(
             if change < bar - _WORTHWHILE * loss:
                 best, bar = place, change
         if best >= 0:
-            put(state.medoids, best, candidate)
-            for at in range(0, count, _LANES):
+            put(state.medoids, best, item(candidates, row))
+            for at in range(0, distances.shape[0], _LANES):
                 vec.store(state.to_medoids, (best, at), vec.load(distances, at, _LANES))
-            idle, loss = 1, _reassign(state)
-    return stop, idle, loss
+            idle, loss = 1, _reassigned(state)
+    return idle, loss
 
 
 @inlined
@@ -255,8 +254,8 @@ def _tally(distances: Floats, state: _State) -> float:
     return total
 
 
-@inlined
-def _reassign(state: _State) -> float:
+@kernel
+def _reassigned(state: _State) -> float:
     """Bring the rest of the state up to date with `to_medoids`. Gives the loss."""
     k, count = state.to_medoids.shape
     loss, farthest = vec.splat(0.0, _LANES), vec.splat(0.0, _LANES)
