@@ -133,7 +133,7 @@ CASES = {
     "fuzzy-500kx8": Case(partial(centre_races.fuzzy, 500_000, 8), 10, rounds=3, warm_up=False),
     "limits-100kx8": Case(partial(centre_races.limits, 100_000), 10, rounds=3, warm_up=False),
     **{
-        f"{name}-1Mx8": Case(partial(centre_races.beside_kmeans, name, setting), 1)
+        f"{name}-1Mx8": Case(partial(centre_races.beside_kmeans, name, setting), 1, rounds=21)
         for name, setting in (("leader", 4.1), ("maxmin", 0.52), ("isodata", 30))
     },
     "startup-compiled": Case(partial(kmeans_races.new_process, compiled=True), 1),

@@ -29,6 +29,7 @@ MOST_EXACT = 4096
 _SAMPLE, _SAMPLE_PER_MEDOID = 2048, 8
 _BATCH, _BATCH_PER_MEDOID = 20_000, 16
 _CANDIDATES, _FAR_CANDIDATES, _ROUNDS = 1536, 128, 3
+_FEW_MEDOIDS = 128
 _LANES = 16
 _BLOCK_PAIRS = 2**21
 # A swap must gain this share of the loss, so that rounding decides nothing.
@@ -96,14 +97,18 @@ def _search(
     count = len(sample.rows)
     members = _Members(task, sample.rows, sample.weights, given, stored=count <= MOST_EXACT)
     rule = task.start if isinstance(task.start, str) else None
-    starts = int(np.clip(2e7 / count**2, 2, 16)) if task.start is None else 1
+    starts = (
+        int(np.clip(2e7 / count**2, 2, 16)) if task.start is None and count <= MOST_EXACT else 1
+    )
 
     def descend(rng: np.random.Generator) -> _Found:
         first = np.arange(count, count + len(given))
         seeds = _seeds(members, task.k, first, rule, rng)
         return members.improve(seeds, np.arange(count), max_iter)
 
-    best, *others = map_items(descend, rng.spawn(starts), 0.2 * count * count)
+    # Ctrl-C would wait for a helper's whole descent, so long ones take turns.
+    cost = 0.2 * count * count * (count <= MOST_EXACT and task.k <= _FEW_MEDOIDS)
+    best, *others = map_items(descend, rng.spawn(starts), cost)
     for each in others:
         best = each if clearly_below(each.loss, best.loss) else best
     return best
@@ -171,7 +176,7 @@ class _Members:
 
     def improve(self, medoids: Indices, candidates: Indices, max_iter: int) -> _Found:
         k, count = len(medoids), len(self._rows)
-        nearest, first, second = np.empty((3, count))
+        nearest, first, second = np.full((3, count), np.inf)
         to_medoids = all_pairs(self._space.take(medoids), self._space)
         state = _State(
             medoids,
@@ -184,9 +189,9 @@ class _Members:
             np.empty((k, _LANES)),
         )
         # Ctrl-C waits for a block.
-        length = max(_BLOCK_PAIRS // count // (1 + k // 64), 16)
+        length = max(_BLOCK_PAIRS // count, 16)
         blocks = [candidates[at : at + length] for at in range(0, len(candidates), length)]
-        idle, loss = 0, _reassigned(state)
+        idle, loss = 0, _reassigned(state, 0, to_medoids[0])
         for turn in range(max_iter):
             for block in blocks:
                 idle, loss = _swap(self._rows_of(block), block, state, len(candidates), idle, loss)
@@ -220,9 +225,7 @@ def _swap(
                 best, bar = place, change
         if best >= 0:
             put(state.medoids, best, item(candidates, row))
-            for at in range(0, distances.shape[0], _LANES):
-                vec.store(state.to_medoids, (best, at), vec.load(distances, at, _LANES))
-            idle, loss = 1, _reassigned(state)
+            idle, loss = 1, _reassigned(state, as_index(best), distances)
     return idle, loss
 
 
@@ -255,21 +258,25 @@ def _tally(distances: Floats, state: _State) -> float:
 
 
 @kernel
-def _reassigned(state: _State) -> float:
-    """Bring the rest of the state up to date with `to_medoids`. Gives the loss."""
+def _reassigned(state: _State, changed: int, new: Floats) -> float:
+    """Give the medoid at this place new distances, and let the state follow. Gives the loss."""
     k, count = state.to_medoids.shape
     loss, farthest = vec.splat(0.0, _LANES), vec.splat(0.0, _LANES)
     for at in range(0, count, _LANES):
-        first = second = vec.splat(np.inf, _LANES)
-        nearest = vec.splat(0.0, _LANES)
-        for place in range(k):
-            distances = vec.load(state.to_medoids, (place, at), _LANES)
-            second = vec.minimum(vec.maximum(distances, first), second)
-            nearest = vec.select(distances < first, np.float64(place), nearest)
-            first = vec.minimum(distances, first)
-        vec.store(state.nearest, at, nearest)
-        vec.store(state.first, at, first)
-        vec.store(state.second, at, second)
+        ours, theirs = vec.load(new, at, _LANES), vec.load(state.to_medoids, (changed, at), _LANES)
+        vec.store(state.to_medoids, (changed, at), ours)
+        first = vec.load(state.first, at, _LANES)
+        if k == 1 or vec.mask_bits(vec.minimum(ours, theirs) <= vec.load(state.second, at, _LANES)):
+            first = second = vec.splat(np.inf, _LANES)
+            nearest = vec.splat(0.0, _LANES)
+            for place in range(k):
+                distances = vec.load(state.to_medoids, (place, at), _LANES)
+                second = vec.minimum(vec.maximum(distances, first), second)
+                nearest = vec.select(distances < first, np.float64(place), nearest)
+                first = vec.minimum(distances, first)
+            vec.store(state.nearest, at, nearest)
+            vec.store(state.first, at, first)
+            vec.store(state.second, at, second)
         loss = vec.fma(first, vec.load(state.weights, at, _LANES), loss)
         farthest = vec.maximum(first, farthest)
     # A lone medoid has no second, and any distance that no pair reaches will do.
