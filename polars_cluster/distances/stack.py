@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from polars_cluster.distances.table import UNWEIGHTED, Rows, Table
+from polars_cluster.distances.table import Rows, Table
 from polars_cluster.runtime.arrays import Floats, Indices, owners_of, starts_of
 
 
@@ -66,6 +66,4 @@ class Stack:
 
     def take(self, rows: Indices) -> Self:
         """These rows, which go group by group. Of a padded stack, only `table` follows."""
-        weights = self.table.rows.weights
-        table = self.table.take(rows, weights[rows] if len(weights) else UNWEIGHTED)
-        return replace(self, table=table, starts=rows.searchsorted(self.starts))
+        return replace(self, table=self.table.subset(rows), starts=rows.searchsorted(self.starts))

@@ -125,6 +125,11 @@ class Table:
             )
         return replace(self, rows=Rows(take_rows(numbers, indices), codes, slots, starts, weights))
 
+    def subset(self, indices: Indices) -> Self:
+        """These rows, each with the weight that it has here."""
+        weights = self.rows.weights
+        return self.take(indices, weights[indices] if len(weights) else UNWEIGHTED)
+
 
 @inlined
 def code_span(rows: Rows, row: int) -> tuple[int, int]:

@@ -102,6 +102,12 @@ def unused_name(taken: Collection[str]) -> str:
     return "_" * (max(map(len, taken), default=0) + 1)
 
 
+def chosen_columns(frame: pl.DataFrame, columns: Columns | None) -> list[Column]:
+    """The columns that `columns` selects, outside any fit."""
+    options = EncodingOptions(columns, None, None, None, None, None, "impute")
+    return [column for column in list_columns(frame, options, {}) if not column.set_aside]
+
+
 def list_columns(
     frame: pl.DataFrame, options: EncodingOptions, reserved: Mapping[str, str]
 ) -> list[Column]:

@@ -58,6 +58,11 @@ class Encoded:
         return list(dict.fromkeys([*self.groups.keys.names, *self.ids]))
 
     @property
+    def own_ids(self) -> list[str]:
+        """The `id` columns that are not also group keys."""
+        return [name for name in self.ids if name not in self.groups.keys.names]
+
+    @property
     def features(self) -> Sequence[Feature]:
         return self.encoding.features
 

@@ -37,6 +37,11 @@ def is_text(dtype: pl.DataType | None) -> bool:
     return dtype is not None and dtype.base_type() in (pl.String, pl.Categorical, pl.Enum)
 
 
+def as_shown(series: pl.Series) -> pl.Series:
+    """Like `as_text`, but Booleans read as words."""
+    return series.cast(pl.String) if series.dtype == pl.Boolean else as_text(series)
+
+
 def as_text(series: pl.Series) -> pl.Series:
     """Values as their text, in which equal values of different dtypes, such as 1 and 1.0, agree."""
     if series.dtype.is_float():

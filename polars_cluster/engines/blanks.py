@@ -7,7 +7,7 @@ numbers are expected to add.
 
 import numpy as np
 
-from polars_cluster.distances.table import UNWEIGHTED, Table
+from polars_cluster.distances.table import Table
 from polars_cluster.engines.grades import Components, Grades, Sums, grade, require_degrees
 from polars_cluster.runtime.arrays import Floats, Indices, Mask
 
@@ -24,8 +24,7 @@ class Grader:
             order = np.lexsort(np.packbits(missing, axis=1).T)
             opens = np.flatnonzero(np.diff(missing[order], axis=0).any(axis=1)) + 1
             for rows in np.split(order, opens):
-                weights = table.rows.weights[rows] if len(table.rows.weights) else UNWEIGHTED
-                self._patterns.append((missing[rows[0]], rows, table.take(rows, weights)))
+                self._patterns.append((missing[rows[0]], rows, table.subset(rows)))
 
     def __call__(
         self, components: Components, *, summed: bool = False, kept: bool = False

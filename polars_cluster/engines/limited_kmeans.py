@@ -12,13 +12,13 @@ import numpy as np
 
 from polars_cluster.distances.centres import centres_at, cluster_means, squared_distances_to_all
 from polars_cluster.distances.content import content_keys
-from polars_cluster.distances.table import UNWEIGHTED, Table
+from polars_cluster.distances.table import Table
 from polars_cluster.distances.ties import clearly_below
 from polars_cluster.engines.grouped_kmeans import starting_means
 from polars_cluster.engines.partitions import Partitions, Task
 from polars_cluster.engines.seeding import greedy_seeds
 from polars_cluster.engines.transport import Transport
-from polars_cluster.runtime.arrays import Codes, Floats, Indices
+from polars_cluster.runtime.arrays import Codes, Floats
 from polars_cluster.runtime.memory import require_memory
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.threads import map_items
@@ -55,7 +55,7 @@ class LimitedKMeans:
             task = task._replace(table=task.table.take(np.arange(count)))
         weights = task.table.row_weights()
         order = np.lexsort((weights, content_keys(task.table)))
-        table, means = _rows_of(task.table, order), starting_means(task)
+        table, means = task.table.subset(order), starting_means(task)
         if task.start is None:
             means = self._search(task, table, means)
         task.progress.stage("k-means with size limits", self.max_iter)
@@ -69,7 +69,7 @@ class LimitedKMeans:
     def _search(self, task: Task, table: Table, free: Floats) -> Floats:
         """The best centres without limits can be a poor start with them."""
         size = min(max(_SAMPLE, _SAMPLE_PER_CENTRE * task.k), len(table))
-        sample = _rows_of(table, np.arange(size) * len(table) // size)
+        sample = table.subset(np.arange(size) * len(table) // size)
 
         def trial(rng: np.random.Generator | None) -> _Fit:
             means = free if rng is None else greedy_seeds(sample, task.k, rng)
@@ -101,8 +101,3 @@ class LimitedKMeans:
                 return _Fit(labels, means, objective, step + 1, True)
             last = objective
         return _Fit(labels, means, objective, max_iter, False)
-
-
-def _rows_of(table: Table, rows: Indices) -> Table:
-    weights = table.rows.weights
-    return table.take(rows, weights[rows] if len(weights) else UNWEIGHTED)

@@ -59,9 +59,7 @@ def graded_centers(
 def actual_rows(encoded: Encoded, places: Indices) -> dict[str, pl.Series]:
     """The `id` columns and the features of these fitted rows; with neither, their `row`."""
     rows = Arranged(encoded.fitted_rows, encoded.stack.starts).among(places)
-    columns = {
-        name: encoded.frame[name] for name in encoded.ids if name not in encoded.groups.keys.names
-    }
+    columns = {name: encoded.frame[name] for name in encoded.own_ids}
     columns |= {t.column.name: t.column.series for t in encoded.treatments if t.feature}
     found = {name: series.gather(rows) for name, series in columns.items()}
     return found or {"row": pl.Series(rows, dtype=pl.UInt32)}

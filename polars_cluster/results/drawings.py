@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_cluster.encoding.columns import list_columns
+from polars_cluster.encoding.columns import chosen_columns
 from polars_cluster.encoding.encoder import Encoded
-from polars_cluster.encoding.levels import as_text
+from polars_cluster.encoding.levels import as_shown
 from polars_cluster.encoding.numbers import axis_of, read_numbers
-from polars_cluster.encoding.options import EncodingOptions
 from polars_cluster.engines.dendrogram import Dendrogram
 from polars_cluster.exceptions import ClusterTypeError
 from polars_cluster.messages import counted
@@ -89,8 +88,9 @@ def branches_of(
 
 def row_names(encoded: Encoded, rows: Indices) -> list[str]:
     """By their `id`, or else their number."""
-    ids = [name for name in encoded.ids if name not in encoded.groups.keys.names]
-    columns = [encoded.frame[name].alias("value").gather(rows).to_list() for name in ids]
+    columns = [
+        encoded.frame[name].alias("value").gather(rows).to_list() for name in encoded.own_ids
+    ]
     if not columns:
         return [f"row {row}" for row in rows.tolist()]
     return [shortened(", ".join(map(str, key))) for key in zip(*columns, strict=True)]
@@ -143,8 +143,8 @@ def drawn_column(
     """These rows of a column as numbers, moments or an Enum of texts; and its title."""
     if not isinstance(name, str):
         raise ClusterTypeError(f"`{argument}` must be the name of a column", "give `x` and `y`.")
-    options, title = EncodingOptions(name, None, None, None, None, None, "impute"), shortened(name)
-    first, *others = (c.series for c in list_columns(frame[rows], options, {}) if not c.set_aside)
+    title = shortened(name)
+    first, *others = (column.series for column in chosen_columns(frame[rows], name))
     if others or first.dtype.is_nested() or first.dtype.is_object():
         raise ClusterTypeError(f"`{argument}` names {name!r}, which has no single value to draw")
     if (axis := axis_of(first.dtype)) in ("date", "datetime"):
@@ -158,7 +158,7 @@ def drawn_column(
             unit, seconds = time_unit(np.nanmax(abs(values), initial=0))
             values, title = values / seconds, f"{title} ({unit})"
         return pl.Series(values, nan_to_null=True), title
-    texts = first.cast(pl.String) if first.dtype == pl.Boolean else as_text(first)
+    texts = as_shown(first)
     counts = pl.DataFrame({"level": first, "text": texts}).group_by("level", "text").len()
     common = counts.sort("len", "text", descending=True).head(_MOST_LEVELS)
     shown = {text: level_text(text) for text in common.sort("level", nulls_last=True)["text"]}

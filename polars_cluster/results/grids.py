@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_cluster.encoding.levels import as_text
+from polars_cluster.encoding.levels import as_shown
 from polars_cluster.messages import counted
 from polars_cluster.results.drawings import MOST_CLUSTERS, left_out
 from polars_cluster.results.phrases import level_text, percent, shortened, told_apart
@@ -64,7 +64,7 @@ def migration_grid(labels: pl.DataFrame, figures: pl.DataFrame) -> Grid:
 
 def _labels_side(labels: pl.Series, figures: pl.DataFrame, status: str) -> _Side:
     """The rows with this status are absent on this side."""
-    texts = labels.cast(pl.String) if labels.dtype == pl.Boolean else as_text(labels)
+    texts = as_shown(labels)
     side = figures.select("rows", absent=pl.col("status") == status, label=labels, text=texts)
     totals = side.group_by("absent", "label", "text").agg(pl.col("rows").sum())
     kept = totals.sort("rows", "text", descending=[True, False]).head(MOST_CLUSTERS)

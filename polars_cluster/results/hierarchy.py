@@ -194,8 +194,7 @@ class Hierarchy(Result, Generic[Frame]):
             return self._stacked([{"node": o, "size": t.node_sizes()[o]} for t, o in pairs])
         nodes, owners = np.concatenate(orders), encoded.stack.owners()
         rows = pl.Series(self._leaf_rows()[encoded.stack.starts[owners] + nodes], dtype=pl.UInt32)
-        ids = [name for name in encoded.ids if name not in encoded.groups.keys.names]
-        columns = {"node": pl.Series(nodes)} | Keys(encoded.frame, ids).at(rows)
+        columns = {"node": pl.Series(nodes)} | Keys(encoded.frame, encoded.own_ids).at(rows)
         return encoded.groups.keys.beside(owners, columns)
 
     @cached_property

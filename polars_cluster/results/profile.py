@@ -9,12 +9,12 @@ import polars as pl
 
 from polars_cluster.encoding import levels
 from polars_cluster.encoding.arrow import NULL
-from polars_cluster.encoding.columns import list_columns
+from polars_cluster.encoding.columns import chosen_columns
 from polars_cluster.encoding.encoder import Encoded
 from polars_cluster.encoding.features import Feature, NumberFeature, refuse_infinities
 from polars_cluster.encoding.labels import require_height
 from polars_cluster.encoding.numbers import axis_of, element_dtype, origin_of, read_numbers
-from polars_cluster.encoding.options import Columns, EncodingOptions
+from polars_cluster.encoding.options import Columns
 from polars_cluster.exceptions import ClusterTypeError
 from polars_cluster.results import phrases
 from polars_cluster.results.centers import Members, tally
@@ -100,11 +100,9 @@ def subjects_of(encoded: Encoded, columns: Profiled | None) -> list[Subject]:
         frame, features = pl.DataFrame(columns), {}
     else:
         chosen = columns
-    options = EncodingOptions(chosen, None, None, None, None, None, "impute")
     return [
         Subject(c.name, c.series, features[c.name].feature if c.name in features else None)
-        for c in list_columns(frame, options, {})
-        if not c.set_aside
+        for c in chosen_columns(frame, chosen)
     ]
 
 
