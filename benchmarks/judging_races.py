@@ -14,9 +14,9 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks import data
 from benchmarks.race import OURS, Race, SelfTimed, labelled
-from polars_cluster import ClusterWarning
+from polars_cluster import ClusterWarning, compare
 
-PLOTS = ("scatter", "profile", "silhouette", "candidates")
+PLOTS = ("scatter", "profile", "silhouette", "candidates", "dendrogram", "migration")
 MEMBERS = {"profile": "profile", "scores": "scores"} | {f"plot-{n}": f"plot.{n}" for n in PLOTS}
 
 
@@ -131,8 +131,16 @@ def beside_the_fit(member):
     def fit(seed):
         return labelled(frame.cluster.kmeans(32, seed=seed))
 
+    def tree(seed):
+        return labelled(frame.cluster.hierarchical(32, summarize=2000, seed=seed))
+
+    def comparison(seed):
+        return compare(fit(seed), fit(seed + 1))
+
+    owner = {"plot.dendrogram": tree, "plot.migration": comparison}.get(member, fit)
+
     def ours(seed):
-        result, start = fit(seed), time.perf_counter()
+        result, start = owner(seed), time.perf_counter()
         return SelfTimed(attrgetter(member)(result)(), time.perf_counter() - start)
 
     def check(answers):
