@@ -129,7 +129,7 @@ def _finish_screen(screen: ScreenArrays, centres: Centres, zoom: float) -> None:
     for centre in range(k):
         reach = item(values, (centre // TILE, words, centre % TILE))
         limits[0] = larger(reach, limits[0])
-        put(terms, 2 * centre, reach * (-2.0 / PACKED_LENGTH**2) if packed else -2.0)
+        put(terms, 2 * centre, reach * (-2.0 / (PACKED_LENGTH * PACKED_LENGTH)) if packed else -2.0)
         put(terms, 2 * centre + 1, reach * reach)
         for level in range(level_costs.shape[0]):
             cost = item(centres.level_costs, (centre, level))

@@ -75,19 +75,29 @@ def call_llvm(builder: Any, name: str, result: Any, arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
+def field(context: Any, builder: Any, kind: Any, value: Any, name: str) -> Any:
+    return builder.extract_value(value, context.data_model_manager[kind].get_field_position(name))
+
+
 def element_pointer(context: Any, builder: Any, kinds: Any, values: Any, touched: Any = 1) -> Any:
     """The address of `array[index]`, from the first two arguments of an intrinsic.
 
     Under NUMBA_BOUNDSCHECK, the `touched` values from there on must lie within the array.
     """
-    array = context.make_array(kinds[0])(context, builder, values[0])
     if isinstance(kinds[1], types.BaseTuple):
         parts = zip(cgutils.unpack_tuple(builder, values[1]), kinds[1], strict=True)
     else:
         parts = zip([values[1]], [kinds[1]], strict=True)
     index = [context.cast(builder, value, kind, types.intp) for value, kind in parts]
-    pointer = cgutils.get_item_pointer(context, builder, kinds[0], array, index)
+    data, shape, strides = (
+        field(context, builder, kinds[0], values[0], name) for name in ("data", "shape", "strides")
+    )
+    shape, strides = cgutils.unpack_tuple(builder, shape), cgutils.unpack_tuple(builder, strides)
+    pointer = cgutils.get_item_pointer2(
+        context, builder, data, shape, strides, kinds[0].layout, index
+    )
     if config.BOUNDSCHECK:
+        array = context.make_array(kinds[0])(context, builder, values[0])
         count = I64(touched) if isinstance(touched, int) else touched
         gap = builder.sub(builder.ptrtoint(pointer, I64), builder.ptrtoint(array.data, I64))
         first = builder.sdiv(gap, array.itemsize)
