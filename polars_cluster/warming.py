@@ -100,6 +100,7 @@ def _about_shapes(method: Callable[..., Clustering[Any]], setting: Any) -> None:
     _metrics()
     _about_centres(method, setting)
     method(_table(3000)[["spend", "age"]], setting)
+    method(pl.DataFrame({"vector": np.random.default_rng(0).normal(size=(1500, 9))}), setting)
 
 
 def _use_tree(cut: HierarchyCut[Any], frame: pl.DataFrame) -> None:

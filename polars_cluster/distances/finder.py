@@ -40,11 +40,11 @@ class Finder:
         points, zoom, space = _points_and_space(geometry, joined)
         count = len(table)
         self.tree, order = build_tree(
-            points.dense[:count], leaf_size_for(points.dense.shape[1]), zoom
+            points.run(slice(count)), leaf_size_for(points.dense.shape[1]), zoom
         )
         names = order.astype(np.int64)
         if queries is not None:
-            asked = build_tree(points.dense[count:], SPAN, zoom)[1]
+            asked = build_tree(points.run(slice(count, None)), SPAN, zoom)[1]
             # A query has no name, so that it finds the same rows wherever it stands.
             order, names = np.append(order, count + asked), np.append(names, np.zeros_like(asked))
         self.rows: Codes = order  # the row at each place; queries count on from the table's last
@@ -54,7 +54,7 @@ class Finder:
         if space is not None:
             self.space = space = space.take(order.astype(np.int64))
             self.candidates = self.candidates._replace(words=space.words, stretch=space.stretch)
-        fit_tree(self.tree, self.candidates.points.dense, self.candidates.slacks)
+        fit_tree(self.tree, self.candidates.points, self.candidates.slacks)
 
     def nearest(self, count: int, progress: Progress) -> Nearest:
         """For the place of each query or, with none, of each row among the other rows."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from polars_cluster.distances.points import Points
 from polars_cluster.distances.space import SPAN
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, Singles, aligned_empty
@@ -28,21 +29,24 @@ class KdTree(NamedTuple):
     nodes: Codes  # (nodes, 3), parents before children
     boxes: Floats  # (nodes, 3, D): the least and greatest coordinates, and a leaf's origin
     slacks: Floats  # (nodes,), the greatest slack of a point
-    # (tiles, D + 2, SPAN): each point as seen from its leaf's origin, times the zoom; its squared
-    # length; its slack. So near an origin, float32 is precise however far apart the leaves are.
+    # (tiles, D + 2 + C, SPAN): each point as seen from its leaf's origin, times the zoom; its
+    # squared length; its slack; its codes. So near an origin, float32 is precise however far apart
+    # the leaves are.
     offsets: Singles
+    mismatches: Singles  # (C,), those of the points, zoomed
     zoom: float
     leaf_size: int
     depth: int
 
 
-def build_tree(points: Floats, leaf_size: int, zoom: float) -> tuple[KdTree, Codes]:
+def build_tree(points: Points, leaf_size: int, zoom: float) -> tuple[KdTree, Codes]:
     """The tree, not yet fitted, and the order to store the points in.
 
     Splitting at the mean of the most varied axis takes one pass, and keeps equal values,
     such as those of a level, on one side.
     """
-    order = np.arange(len(points), dtype=np.int32)
+    dense = points.dense
+    order = np.arange(len(dense), dtype=np.int32)
 
     def split(start: int, stop: int, largest_leaf: int, finest: int) -> tuple[Codes, int]:
         part = order[start:stop]
@@ -51,13 +55,13 @@ def build_tree(points: Floats, leaf_size: int, zoom: float) -> tuple[KdTree, Cod
             np.empty((len(part) + 1, 4), np.int32),
         )
         count, depth = _split(
-            points, largest_leaf, finest, part, np.empty_like(part), nodes, pending
+            dense, largest_leaf, finest, part, np.empty_like(part), nodes, pending
         )
         return nodes[:count] + np.array([start, start, 0], np.int32), depth
 
     # The trunk's leaves are split further on several threads.
-    branch = max(len(points) // _BRANCHES, _LEAST_BRANCH)
-    trunk, depth = split(0, len(points), branch, branch)
+    branch = max(len(dense) // _BRANCHES, _LEAST_BRANCH)
+    trunk, depth = split(0, len(dense), branch, branch)
     tips = np.flatnonzero(trunk[:, CHILD] == 0)
     branches = map_items(
         lambda tip: split(trunk[tip, START], trunk[tip, STOP], leaf_size, _FINEST),
@@ -71,10 +75,11 @@ def build_tree(points: Floats, leaf_size: int, zoom: float) -> tuple[KdTree, Cod
     nodes = np.concatenate([trunk, *(nodes[1:] for nodes, _ in branches)])
     depth += max(each for _, each in branches)
 
-    boxes = np.empty((count, 3, points.shape[1]))
-    offsets = aligned_empty((-(-len(points) // SPAN), points.shape[1] + 2, SPAN), np.float32)
+    boxes, rows = np.empty((count, 3, dense.shape[1])), dense.shape[1] + 2 + len(points.mismatches)
+    offsets = aligned_empty((-(-len(dense) // SPAN), rows, SPAN), np.float32)
     offsets[-1] = 0.0
-    return KdTree(nodes, boxes, np.empty(count), offsets, zoom, leaf_size, depth), order
+    mismatches = np.minimum(points.mismatches * zoom * zoom, 1e30).astype(np.float32)
+    return KdTree(nodes, boxes, np.empty(count), offsets, mismatches, zoom, leaf_size, depth), order
 
 
 def drop_points(tree: KdTree, kept_before: Indices) -> None:
@@ -146,9 +151,9 @@ def _split(
 
 
 @kernel
-def fit_tree(tree: KdTree, points: Floats, slacks: Floats) -> None:
+def fit_tree(tree: KdTree, points: Points, slacks: Floats) -> None:
     """Fit boxes, slacks and offsets to the points. A node that has become small turns leaf."""
-    nodes, boxes, width = tree.nodes, tree.boxes, points.shape[1]
+    nodes, boxes, width = tree.nodes, tree.boxes, points.dense.shape[1]
     for node in range(nodes.shape[0]):
         child = item(nodes, (node, CHILD))
         if child and item(nodes, (node, STOP)) - item(nodes, (node, START)) <= tree.leaf_size:
@@ -168,7 +173,7 @@ def fit_tree(tree: KdTree, points: Floats, slacks: Floats) -> None:
             else:
                 origin = lows
                 for point in range(start, stop):
-                    origin = vec.load_first(points, (point, at), width - at, _STEP)
+                    origin = vec.load_first(points.dense, (point, at), width - at, _STEP)
                     lows, highs = vec.minimum(origin, lows), vec.maximum(origin, highs)
                 vec.store_first(boxes, (node, ORIGIN, at), width - at, origin)
             vec.store_first(boxes, (node, LOW, at), width - at, lows)
@@ -181,12 +186,12 @@ def fit_tree(tree: KdTree, points: Floats, slacks: Floats) -> None:
 
 
 @inlined
-def follow_move(tree: KdTree, points: Floats, slacks: Floats, point: int) -> None:
+def follow_move(tree: KdTree, points: Points, slacks: Floats, point: int) -> None:
     """Widen the boxes that hold a point's place to where it has moved, and renew its offsets."""
     node, boxes = 0, tree.boxes
     while True:
-        for axis in range(points.shape[1]):
-            value = item(points, (point, axis))
+        for axis in range(boxes.shape[2]):
+            value = item(points.dense, (point, axis))
             put(boxes, (node, LOW, axis), smaller(value, item(boxes, (node, LOW, axis))))
             put(boxes, (node, HIGH, axis), larger(value, item(boxes, (node, HIGH, axis))))
         child = item(tree.nodes, (node, CHILD))
@@ -199,18 +204,21 @@ def follow_move(tree: KdTree, points: Floats, slacks: Floats, point: int) -> Non
 @inlined
 def hide_point(tree: KdTree, point: int) -> None:
     """Let searches pass over a point cheaply."""
-    put(tree.offsets, (point // SPAN, tree.offsets.shape[1] - 2, point % SPAN), np.inf)
+    put(tree.offsets, (point // SPAN, tree.boxes.shape[2], point % SPAN), np.inf)
 
 
 @inlined
-def _set_offsets(tree: KdTree, points: Floats, slacks: Floats, point: int, leaf: int) -> None:
-    width, tile, lane, squared = points.shape[1], point // SPAN, point % SPAN, 0.0
+def _set_offsets(tree: KdTree, points: Points, slacks: Floats, point: int, leaf: int) -> None:
+    width, tile, lane, squared = tree.boxes.shape[2], point // SPAN, point % SPAN, 0.0
     for axis in range(width):
-        offset = (item(points, (point, axis)) - item(tree.boxes, (leaf, ORIGIN, axis))) * tree.zoom
+        origin = item(tree.boxes, (leaf, ORIGIN, axis))
+        offset = (item(points.dense, (point, axis)) - origin) * tree.zoom
         squared += offset * offset
         put(tree.offsets, (tile, axis, lane), offset)
     put(tree.offsets, (tile, width, lane), squared)
     put(tree.offsets, (tile, width + 1, lane), item(slacks, point))
+    for column in range(points.codes.shape[1]):
+        put(tree.offsets, (tile, width + 2 + column, lane), item(points.codes, (point, column)))
 
 
 @kernel

@@ -28,7 +28,7 @@ _TINY = 1e-36
 def set_reach(packet: Packet, zoomed_costs: Any) -> None:
     """From the costs to beat, as zoomed squared distances over summed slacks."""
     width = packet.slopes.shape[0]
-    rate = zoomed_costs * (1.0 + 2.0**-8 + 2 * _rounding(width))
+    rate = zoomed_costs * (1.0 + 2.0**-8 + 2 * _rounding(packet))
     base = rate * vec.load(packet.queries, (width, 0), SPAN)
     vec.store(packet.reach, (RATE, 0), vec.to_float32(rate + _TINY))
     vec.store(packet.reach, (BASE, 0), vec.to_float32(base + _TINY))
@@ -53,7 +53,7 @@ def face_leaf(tree: KdTree, leaf: int, packet: Packet) -> None:
         vec.store(packet.slopes, (axis, 0), lanes * -2.0)
     # The error is at most rounding * (|q| + |p|)^2, and |p| <= |q| + distance; the reach allows
     # for the distance's part. Going through a large factor makes a huge norm pass everything.
-    vec.store(packet.reach, (NORM, 0), norm - (norm * 2.0**20) * (8 * 2.0**-20 * _rounding(width)))
+    vec.store(packet.reach, (NORM, 0), norm - (norm * 2.0**20) * (8 * 2.0**-20 * _rounding(packet)))
 
 
 @inlined
@@ -62,21 +62,28 @@ def screen_points(
 ) -> int:
     """Overwrite the hits, among these points, of the lanes in `wanting`. Gives their number."""
     if count_bits(wanting) <= FEW_LANES:
-        return _screen_by_query(tree.offsets, start, stop, wanting, packet)
-    return _screen_by_point(tree.offsets, start, stop, item(tree.slacks, leaf), wanting, packet)
+        return _screen_by_query(tree, start, stop, wanting, packet)
+    return _screen_by_point(tree, start, stop, item(tree.slacks, leaf), wanting, packet)
 
 
 @inlined
-def _rounding(width: int) -> float:
-    """The relative error of a float32 sum of this many products, inputs' rounding included."""
-    return (width + 8) * 2.0**-24
+def _rounding(packet: Packet) -> float:
+    """The relative error of a float32 score, its inputs' rounding included."""
+    terms: int = packet.slopes.shape[0] + packet.codes.shape[0]
+    return (terms + 8) * 2.0**-24
+
+
+@inlined
+def _with_mismatch(scores: Any, codes: Any, code: float, mismatch: float) -> Any:
+    """A comparison of lanes is false for NaN, so a mean of several levels adds nothing."""
+    return vec.select(codes != code, scores + mismatch, scores)
 
 
 @inlined
 def _screen_by_point(
-    offsets: Singles, start: int, stop: int, slack: float, wanting: int, packet: Packet
+    tree: KdTree, start: int, stop: int, slack: float, wanting: int, packet: Packet
 ) -> int:
-    slopes, width, count = packet.slopes, packet.slopes.shape[0], 0
+    offsets, slopes, width, count = tree.offsets, packet.slopes, packet.slopes.shape[0], 0
     zero, norm = vec.splat(np.float32(0.0), SPAN), vec.load(packet.reach, (NORM, 0), SPAN)
     for first in range(start & -4, stop, 4):
         tile, at = first // SPAN, first % SPAN
@@ -91,6 +98,13 @@ def _screen_by_point(
             b = vec.fma(lanes, item(offsets, (tile, axis, at + 1)), b)
             c = vec.fma(lanes, item(offsets, (tile, axis, at + 2)), c)
             d = vec.fma(lanes, item(offsets, (tile, axis, at + 3)), d)
+        for column in range(packet.codes.shape[0]):
+            lanes, row = vec.load(packet.codes, (column, 0), SPAN), width + 2 + column
+            mismatch = item(tree.mismatches, column)
+            a = _with_mismatch(a, lanes, item(offsets, (tile, row, at)), mismatch)
+            b = _with_mismatch(b, lanes, item(offsets, (tile, row, at + 1)), mismatch)
+            c = _with_mismatch(c, lanes, item(offsets, (tile, row, at + 2)), mismatch)
+            d = _with_mismatch(d, lanes, item(offsets, (tile, row, at + 3)), mismatch)
         # A point of another leaf can spoil the least with NaN, which passes, or hide a NaN,
         # so both ends of a leaf are looked at point by point.
         least = vec.minimum(vec.minimum(a, b), vec.minimum(c, d))
@@ -107,8 +121,8 @@ def _screen_by_point(
 
 
 @inlined
-def _screen_by_query(offsets: Singles, start: int, stop: int, wanting: int, packet: Packet) -> int:
-    reach, width, count = packet.reach, packet.slopes.shape[0], 0
+def _screen_by_query(tree: KdTree, start: int, stop: int, wanting: int, packet: Packet) -> int:
+    offsets, reach, width, count = tree.offsets, packet.reach, packet.slopes.shape[0], 0
     while wanting:
         lane = lowest_bit(wanting)
         wanting &= wanting - 1
@@ -117,6 +131,10 @@ def _screen_by_query(offsets: Singles, start: int, stop: int, wanting: int, pack
             for axis in range(width):
                 column = vec.load(offsets, (tile, axis, 0), SPAN)
                 score = vec.fma(column, item(packet.slopes, (axis, lane)), score)
+            for coded in range(packet.codes.shape[0]):
+                codes = vec.load(offsets, (tile, width + 2 + coded, 0), SPAN)
+                own, mismatch = item(packet.codes, (coded, lane)), item(tree.mismatches, coded)
+                score = _with_mismatch(score, codes, own, mismatch)
             slacks = vec.load(offsets, (tile, width + 1, 0), SPAN) + _TINY
             limit = vec.fma(slacks, item(reach, (RATE, lane)), item(reach, (BASE, lane)))
             inside = (1 << smaller(stop - tile * SPAN, SPAN)) - (

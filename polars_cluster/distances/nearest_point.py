@@ -83,7 +83,7 @@ def search_packets(
     tree: KdTree, candidates: Candidates, queries: Codes, nearest: Nearest, packet: Packet
 ) -> None:
     """Overwrite `nearest`, whose last costs are the ceilings."""
-    _, heads, tails = candidates.points
+    _, heads, tails, _, _ = candidates.points
     for first in range(0, queries.shape[0], SPAN):
         count = smaller(queries.shape[0] - first, SPAN)
         _load_queries(candidates, queries, nearest, first, count, packet)
@@ -153,7 +153,7 @@ def _improvable(packet: Packet, floor: float) -> int:
 def _load_queries(
     candidates: Candidates, queries: Codes, nearest: Nearest, first: int, count: int, packet: Packet
 ) -> None:
-    (_, heads, tails), ranks = candidates.points, nearest.costs.shape[1]
+    (_, heads, tails, _, _), ranks = candidates.points, nearest.costs.shape[1]
     for lane in range(count):
         query = as_index(item(queries, first + lane))
         load_query(candidates, query, lane, packet)
@@ -211,7 +211,7 @@ def _costs(
     packet: Packet,
 ) -> Any:
     """From a point to PART lanes. Both ends of a pair get the very same cost."""
-    dense, heads, tails = candidates.points
+    dense, heads, tails, _, _ = candidates.points
     slacks = vec.load(packet.queries, (dense.shape[1], lane), PART) + item(candidates.slacks, point)
     zeros = vec.splat(0.0, PART)
     squared = dense_squares(dense, point, queries, first, lane, wanted, packet, zeros)

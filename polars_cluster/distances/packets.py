@@ -38,6 +38,7 @@ class Packet(NamedTuple):
     costs: Floats
     tags: Indices
     slopes: Singles  # (D, SPAN), -2 times the queries as seen from the current leaf
+    codes: Singles  # (C, SPAN)
     # (3, SPAN): a better point's zoomed squared distance is within rate * its slack + base;
     # then a lower bound on each query's squared distance from the leaf's origin
     reach: Singles
@@ -64,6 +65,7 @@ def empty_packet(tree: KdTree, tails: Tails, count: int = 1, space: Space | None
         doubles[width + 1 :],
         aligned_empty((count + 1, SPAN), np.int64),
         singles[:width],
+        np.zeros((len(tree.mismatches), SPAN), np.float32),
         singles[width : width + 3],
         np.empty((tree.leaf_size * FEW_LANES + 4, 2), np.int64),
         aligned_empty((tree.leaf_size * SPAN,), np.float64),

@@ -1,7 +1,8 @@
 """Rows as points that can be averaged, in memory that does not grow with the levels.
 
 The numbers and the most telling levels are dense coordinates. The other levels form each
-point's tail: a linked list in level order. Merging two lists never takes more room.
+point's tail: a linked list in level order. Merging two lists never takes more room. A column with
+many levels is wholly in the tails, and also has a code, by which a search rules points out.
 """
 
 import itertools
@@ -10,12 +11,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polars_cluster.distances.table import Table
-from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask, take_rows
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask, Singles, take_rows
 from polars_cluster.runtime.compilation import inlined
 from polars_cluster.runtime.memory import require_memory
 from polars_cluster.runtime.scalars import item, put
 
 DENSE_LEVELS = 64
+# Of those, so many may come from columns with one level a row. Past that, codes are quicker.
+UNCODED_LEVELS = 20
 END = -1
 
 
@@ -30,10 +33,16 @@ class Points(NamedTuple):
     dense: Floats  # (n, D), D at least 1
     heads: Indices  # (n,), each tail's first entry, or END
     tails: Tails
+    codes: Singles  # (n, C), the level; NaN for a mean of several
+    mismatches: Floats  # (C,), the least squared distance between two of a column's levels
 
     def take(self, places: Codes) -> Self:
         heads = self.heads.take(places) if len(self.tails.levels) else np.full(len(places), END)
-        return self._replace(dense=take_rows(self.dense, places), heads=heads)
+        dense, codes = take_rows(self.dense, places), self.codes.take(places, axis=0)
+        return self._replace(dense=dense, heads=heads, codes=codes)
+
+    def run(self, span: slice) -> Self:
+        return self._replace(dense=self.dense[span], heads=self.heads[span], codes=self.codes[span])
 
 
 def require_points_memory(table: Table, job: str, way_out: str, more_per_row: float) -> None:
@@ -44,7 +53,9 @@ def require_points_memory(table: Table, job: str, way_out: str, more_per_row: fl
 
 
 def points_of(table: Table) -> Points:
-    axes, values, in_tail = _place_levels(table)
+    holders = table.holders()
+    coded = _coded_columns(table, holders)
+    axes, values, in_tail = _place_levels(table, holders, coded)
     width, codes, rows = table.width, table.rows.codes, table.code_owners()
     dense = np.zeros((len(table), max(width + int(axes.max(initial=-1)) + 1, 1)))
     dense[:, :width] = table.rows.numbers
@@ -57,13 +68,32 @@ def points_of(table: Table) -> Points:
     firsts = np.flatnonzero(np.diff(owner, prepend=END))
     heads = np.full(len(dense), END)
     heads[owner[firsts]] = firsts
-    return Points(dense, heads, Tails(level, values[level], nexts, int(level.max(initial=-1)) + 1))
+    tails = Tails(level, values[level], nexts, int(level.max(initial=-1)) + 1)
+    by_column = np.empty((len(table), len(coded)), np.float32)
+    for at, held in enumerate(coded):
+        by_column[:, at] = codes[(held[0] <= codes) & (codes <= held[-1])]
+    mismatches = np.array([2 * table.levels.weights[held].min() for held in coded])
+    return Points(dense, heads, tails, by_column, mismatches)
 
 
-def _place_levels(table: Table) -> tuple[Indices, Floats, Mask]:
+def _coded_columns(table: Table, holders: Indices) -> list[Indices]:
+    """The held levels of each column that is left once the smallest have their dense axes."""
+    _, starts, leads, _ = table.levels
+    columns = [
+        start + np.flatnonzero(holders[start:stop])
+        for start, stop in itertools.pairwise(starts)
+        if leads[start:stop].all()
+    ]
+    columns = sorted((held for held in columns if len(held) > 2), key=len)
+    totals = np.cumsum([len(held) for held in columns])
+    return columns[totals.searchsorted(UNCODED_LEVELS, "right") :]
+
+
+def _place_levels(
+    table: Table, holders: Indices, coded: list[Indices]
+) -> tuple[Indices, Floats, Mask]:
     """Per level: its dense axis or -1, a holder's coordinate, and whether it goes in the tails."""
     weights, starts, leads, _ = table.levels
-    holders = table.holders()
     worth = weights * holders * np.maximum(len(table) - holders, 0)
     values, twins = np.sqrt(weights), np.arange(len(weights))
     for start, stop in itertools.pairwise(starts):
@@ -72,16 +102,22 @@ def _place_levels(table: Table) -> tuple[Indices, Floats, Mask]:
             # Two levels need only one axis.
             values[held] = np.array([-0.5, 0.5]) * np.sqrt(weights[held].sum())
             worth[held], twins[held] = (0.0, np.inf), held[1]
+    varied = worth > 0
+    for held in coded:
+        worth[held] = 0.0
     count = max(min(DENSE_LEVELS, int((worth > 0).sum())), int(np.isinf(worth).sum()))
     axes = np.full(len(weights), -1)
     axes[np.argsort(-worth, kind="stable")[:count]] = np.arange(count)
-    return axes[twins], values, (axes < 0) & (worth > 0)
+    return axes[twins], values, (axes < 0) & varied
 
 
 @inlined
 def blend_points(points: Points, one: int, other: int, share: float) -> None:
     """Move point `one` a `share` of the way to `other`, whose tail is used up."""
-    dense, heads, tails = points
+    dense, heads, tails, codes, _ = points
+    for column in range(codes.shape[1]):
+        if item(codes, (one, column)) != item(codes, (other, column)):
+            put(codes, (one, column), np.nan)
     for axis in range(dense.shape[1]):
         value = item(dense, (one, axis))
         put(dense, (one, axis), value + (item(dense, (other, axis)) - value) * share)

@@ -51,7 +51,7 @@ def leaf_size_for(width: int) -> int:
 
 def packet_cost(candidates: Candidates) -> float:
     """Rough nanoseconds for a packet that can rule out nothing."""
-    dense, _, tails = candidates.points
+    dense, tails = candidates.points.dense, candidates.points.tails
     each = 1 + 0.3 * dense.shape[1] + 50 * bool(len(tails.levels)) + 10 * candidates.words.shape[1]
     return len(dense) * float(each)
 
@@ -63,7 +63,7 @@ def share_queries(
     packets, worst = -(-count // SPAN), packet_cost(candidates)
     # Short pieces keep Ctrl-C quick even if little is ruled out, and long ones keep calls few.
     each = max(min(worst / 10, 1e6), worst / 25, min(worst, 5000))
-    dense, _, tails = candidates.points
+    dense, tails = candidates.points.dense, candidates.points.tails
     if dense.shape[1] <= 3 and not candidates.stretch and not len(tails.levels):
         each = min(each, 20_000)
     each += more_cost
@@ -77,6 +77,8 @@ def load_query(candidates: Candidates, query: int, lane: int, packet: Packet) ->
     dense, words = candidates.points.dense, candidates.words
     for axis in range(dense.shape[1]):
         put(packet.queries, (axis, lane), item(dense, (query, axis)))
+    for column in range(packet.codes.shape[0]):
+        put(packet.codes, (column, lane), item(candidates.points.codes, (query, column)))
     for word in range(words.shape[1]):
         put(packet.tile.tiles, (0, word, lane), item(words, (query, word)))
     put(packet.queries, (dense.shape[1], lane), item(candidates.slacks, query))

@@ -40,7 +40,7 @@ def centroid_linkage(table: Table, progress: Progress, *, median: bool) -> Merge
     links, zoom = empty_links(count), viewpoint_of(table).zoom
     progress.stage(title, count - 1)
     while len(rows) > 1:
-        tree, order = build_tree(points.dense, leaf_size_for(points.dense.shape[1]), zoom)
+        tree, order = build_tree(points, leaf_size_for(points.dense.shape[1]), zoom)
         candidates = Candidates(points.take(order), np.full(len(rows), 0.5), rows[order])
         places = np.argsort(order).astype(np.int32)
         clusters = _Clusters(candidates, weights[order], places, order.astype(np.int64))
@@ -56,7 +56,7 @@ def _merge_most(
 ) -> None:
     """Merge until a fresh tree pays."""
     candidates, room = clusters.candidates, len(clusters.weights)
-    fit_tree(tree, candidates.points.dense, candidates.slacks)
+    fit_tree(tree, candidates.points, candidates.slacks)
     first = find_nearest(tree, candidates, np.arange(room, dtype=np.int32), progress)
     partners = clusters.numbers[first.places[clusters.places, 0]]
     queue, packet = (
@@ -104,7 +104,7 @@ def _merge_closest(
             put(weights, gone, 0.0)
             put(points.dense, (gone, 0), np.inf)
             hide_point(tree, gone)
-            follow_move(tree, points.dense, slacks, kept)
+            follow_move(tree, points, slacks, kept)
             note_merge(queue, one, other, done)
         if done < goal:
             put(found.costs, (0, 0), np.inf)

@@ -69,8 +69,8 @@ class _State(NamedTuple):
 def merge_by_matrix(
     space: Space, rule: Rule, clusters: Clusters, budget: float, links: Links, progress: Progress
 ) -> None:
-    """Write the last of `links`, in `budget` bytes. Only a rule without `beta` can do with less
-    than the whole matrix."""
+    """Write the last of `links`, in `budget` bytes. A rule with `beta` or `of_centres` needs the
+    whole matrix."""
     count = len(clusters.rows)
     if count == 1:
         return
@@ -284,7 +284,7 @@ def _merge(state: _State, matrix: _Matrix, kept: int, gone: int, height: float, 
     put(matrix.pairs, (done, 1), gone)
     put(matrix.terms, (done, 0), ours * (1.0 - rule.beta))
     put(matrix.terms, (done, 1), theirs * (1.0 - rule.beta))
-    put(matrix.terms, (done, 2), height * rule.beta)
+    put(matrix.terms, (done, 2), height * (-ours * theirs if rule.of_centres else rule.beta))
 
     slot, spare = item(matrix.slots, kept), item(matrix.slots, gone)
     for at in range(0, matrix.blank.shape[0], STEP):

@@ -1,10 +1,12 @@
 """The lowest modes of a connected graph's normalised Laplacian, by SciPy's eigensolvers.
 
 A long, thin graph has tiny gaps between its eigenvalues but a sparse factorisation, so it is
-shifted and inverted. In most others, the gaps are wide enough for Lanczos iterations. What is
-left, such as a cloud with a long tail, is inverted by steps that factor only its thin stretches.
+shifted and inverted. In most others, a Chebyshev filter widens the gaps enough for Lanczos
+iterations. What is left, such as a cloud with a long tail, is inverted by steps that factor only
+its thin stretches.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,11 +15,12 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from polars_cluster.exceptions import ClusterValueError
-from polars_cluster.runtime.arrays import Codes, Floats, Mask
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask
 from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.memory import require_memory
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.scalars import item, put
+from polars_cluster.runtime.threads import run_ranges
 
 _DENSE_ROWS = 200
 # Under a looser one, barely linked clusters would pass for a single eigenvalue.
@@ -31,12 +34,15 @@ _LONG = 200
 _MOST_RESTARTS, _MOST_STEPS = 300, 5000
 _UNSETTLED = "the eigenvectors of the neighbour graph do not settle"
 _REMEDY = "raise `neighbors`, even out any `row_weights`, or use `hdbscan`."
-# Added before cubing, which would crowd the eigenvalues around 0.
-_LIFT = 0.25
+# A rough solution need only show where the wanted eigenvalues end.
+_ROUGH_TOLERANCE, _ROUGH_DEGREE, _ROUGH_CUT = 0.05, 5, 0.5
+_MOST_DEGREE = 61
 _RUN = 2048
 
 # A function of the graph that keeps its eigenvectors, and makes the wanted ones the largest.
 Amplifier: TypeAlias = Callable[[Floats], Floats]
+# From an amplifier, a tolerance and the most restarts to the wanted eigenvectors.
+Solver: TypeAlias = Callable[[Amplifier, float, int], Floats]
 
 
 def lowest_modes(graph: Any, count: int, seed: int, progress: Progress) -> tuple[Floats, Floats]:
@@ -73,17 +79,15 @@ def lowest_modes(graph: Any, count: int, seed: int, progress: Progress) -> tuple
     return values[rank], vectors[:, rank] / roots[:, None]
 
 
-def _solve(
-    walk: Any, narrow: Mask, length: int, solve: Callable[[Amplifier, bool], Floats]
-) -> Floats:
+def _solve(walk: Any, narrow: Mask, length: int, solve: Solver) -> Floats:
     """`narrow` marks the rows in the thin stretches of a graph that is so many steps long."""
     from scipy.sparse.linalg import ArpackError
 
     try:
         if length <= _LONG and not narrow.all():
             with suppress(ArpackError):
-                return solve(_cube(walk), False)
-        return solve(_inverse(walk, narrow), True)
+                return _solve_filtered(walk, solve)
+        return solve(_inverse(walk, narrow), _INVERTED_TOLERANCE, _MOST_RESTARTS)
     except ArpackError:
         raise ClusterValueError(_UNSETTLED, _REMEDY) from None
 
@@ -111,16 +115,45 @@ def _inverse(walk: Any, narrow: Mask) -> Amplifier:
     return solve
 
 
-def _cube(walk: Any) -> Amplifier:
-    """An odd power keeps the eigenvalues in order, and halves the solver's own work."""
-    from scipy.sparse import eye_array
+def _solve_filtered(walk: Any, solve: Solver) -> Floats:
+    """No eigenvalue within a subspace exceeds the true one of its rank, so the cut is safe."""
+    rough = solve(_chebyshev(walk, _ROUGH_CUT, _ROUGH_DEGREE), _ROUGH_TOLERANCE, _MOST_RESTARTS)
+    lowest = np.linalg.eigvalsh(np.einsum("ri,rj->ij", rough, walk @ rough))[0]
+    gap = min(max(1.2 * (1 - lowest), 1e-4), 1.5 - lowest / 2)
+    degree = min(int(2.5 / math.sqrt(gap)) | 1, _MOST_DEGREE)
+    return solve(_chebyshev(walk, 1 - gap, degree), _TOLERANCE, 5 * _MOST_RESTARTS // degree)
 
-    lifted = (walk + _LIFT * eye_array(walk.shape[0])).tocsr()
-    return lambda vector: lifted @ (lifted @ (lifted @ vector))
+
+def _chebyshev(walk: Any, cut: float, degree: int) -> Amplifier:
+    """A polynomial that stays within 1 on the eigenvalues below `cut`, and then rises steeply."""
+    links = walk.indptr.astype(np.int64), walk.indices.astype(np.int32), walk.data
+    middle, half = (cut - 1) / 2, (cut + 1) / 2
+
+    def step(factor: float, latest: Floats, older: Floats) -> None:
+        run_ranges(
+            lambda start, stop, _: _recur(*links, middle, factor, latest, older, start, stop),
+            len(latest),
+            walk.nnz / 2,
+        )
+
+    def amplify(vector: Floats) -> Floats:
+        latest, older = vector.copy(), np.zeros(len(vector))
+        for order in range(degree):
+            step((2 if order else 1) / half, latest, older)
+            latest, older = older, latest
+        return latest
+
+    return amplify
 
 
 def _iterate(
-    roots: Floats, count: int, seed: int, progress: Progress, amplify: Amplifier, inverted: bool
+    roots: Floats,
+    count: int,
+    seed: int,
+    progress: Progress,
+    amplify: Amplifier,
+    tolerance: float,
+    restarts: int,
 ) -> Floats:
     from scipy.sparse import linalg
 
@@ -140,9 +173,9 @@ def _iterate(
         count,
         which="LA",
         v0=without_first(rng.normal(size=size)),
-        ncv=2 * count + (8 if inverted else 12),
-        tol=_INVERTED_TOLERANCE if inverted else _TOLERANCE,
-        maxiter=_MOST_RESTARTS,
+        ncv=2 * count + 8,
+        tol=tolerance,
+        maxiter=restarts,
     )[1]
     return vectors
 
@@ -152,3 +185,23 @@ def _count_steps(order: Codes, before: Codes, depths: Codes) -> None:
     put(depths, item(order, 0), 0)
     for at in range(1, order.shape[0]):
         put(depths, item(order, at), item(depths, item(before, item(order, at))) + 1)
+
+
+@kernel
+def _recur(
+    starts: Indices,
+    others: Codes,
+    weights: Floats,
+    shift: float,
+    factor: float,
+    latest: Floats,
+    older: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """Overwrite these rows of `older` with `factor * (walk - shift) @ latest - older`."""
+    for row in range(start, stop):
+        total = -shift * item(latest, row)
+        for link in range(item(starts, row), item(starts, row + 1)):
+            total += item(weights, link) * item(latest, item(others, link))
+        put(older, row, factor * total - item(older, row))

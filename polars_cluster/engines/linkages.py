@@ -5,7 +5,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from polars_cluster.distances.finder import Finder
+from polars_cluster.distances.formulas import SQUARE
 from polars_cluster.distances.geometry import Geometry
+from polars_cluster.distances.packing import points_space
 from polars_cluster.distances.table import Table
 from polars_cluster.engines.centroid import centroid_linkage
 from polars_cluster.engines.first_merges import Clusters, merge_neighbours
@@ -32,6 +34,7 @@ DEFAULT_BETA = -0.25
 MATRIX_BUDGET = 2.75e9
 # With fewer rows, the whole matrix is quicker than finding neighbours first.
 FEW_ROWS = 1500
+_MATRIX_ROWS_PER_AXIS = 120
 
 
 def agglomerate(
@@ -43,6 +46,10 @@ def agglomerate(
     match linkage:
         case "ward":
             return short_ward(table) if is_short(table) else ward(table, progress)
+        case "centroid" | "median" if _suits_matrix(table):
+            return _by_centres(
+                Rule(by_weight=linkage == "centroid", of_centres=True), table, progress
+            )
         case "centroid" | "median":
             return centroid_linkage(table, progress, median=linkage == "median")
         case "single":
@@ -60,9 +67,26 @@ def _singletons(table: Table, shares: Floats) -> Clusters:
     return Clusters(rows.astype(np.int32), shares, table.row_weights(), rows)
 
 
+def _budget(count: int) -> float:
+    return min(MATRIX_BUDGET, memory_limit() / 3) if count > FEW_ROWS else MATRIX_BUDGET
+
+
+def _suits_matrix(table: Table) -> bool:
+    """In many dimensions, a search of the tree costs as much as measuring a whole row."""
+    count, axes = len(table), table.width + table.codes_per_row
+    return count <= _MATRIX_ROWS_PER_AXIS * axes and 8 * count * (count + 200) <= _budget(count)
+
+
+def _by_centres(rule: Rule, table: Table, progress: Progress) -> Merges:
+    links, space = empty_links(len(table)), points_space(table, SQUARE)
+    merge_by_matrix(space, rule, _singletons(table, np.ones(len(table))), np.inf, links, progress)
+    np.sqrt(links.heights, out=links.heights)
+    return links.merges()
+
+
 def _by_members(rule: Rule, geometry: Geometry, table: Table, progress: Progress) -> Merges:
     count = len(table)
-    budget = min(MATRIX_BUDGET, memory_limit() / 3) if count > FEW_ROWS else MATRIX_BUDGET
+    budget = _budget(count)
     require_memory(
         min(8 * count * count, budget) + 1500 * count,
         f"this linkage, on {count:,} distinct rows,",

@@ -64,12 +64,12 @@ def ward(table: Table, progress: Progress) -> Merges:
     zoom, stalled = viewpoint_of(table).zoom, False
     progress.stage("Ward linkage", n - 1)
     while len(clusters.weights) > 1:
-        dense = clusters.candidates.points.dense
-        tree, order = build_tree(dense, leaf_size_for(dense.shape[1]), zoom)
+        points = clusters.candidates.points
+        tree, order = build_tree(points, leaf_size_for(points.dense.shape[1]), zoom)
         clusters = _take(clusters, order)
         # Merged centroids drift out of their cells, and in the end a fresh tree pays.
         while len(clusters.weights) > max(len(order) // 4, 1):
-            fit_tree(tree, clusters.candidates.points.dense, clusters.candidates.slacks)
+            fit_tree(tree, clusters.candidates.points, clusters.candidates.slacks)
             if stalled:
                 _run_chain(tree, clusters, merges, progress)
             stalled = not stalled and _run_round(tree, clusters, merges, progress)
@@ -221,7 +221,7 @@ def _follow_chain(
             other = as_index(item(chain.places, length - 2))
             merged = _merge(clusters, merges, done, last, other, link)
             put(chained, merged, 0)
-            follow_move(tree, candidates.points.dense, candidates.slacks, merged)
+            follow_move(tree, candidates.points, candidates.slacks, merged)
             hide_point(tree, last + other - merged)
             done, length = done + 1, length - 2
     return done, length

@@ -157,5 +157,6 @@ for _function, _symbol in {
     operator.le: "<=",
     operator.gt: ">",
     operator.eq: "==",
+    operator.ne: "!=",
 }.items():
     _define_operator(_function, _comparison(_symbol), compares=True)

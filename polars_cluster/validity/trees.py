@@ -88,7 +88,7 @@ def cophenetic_correlation(space: Space, drawing: Drawing) -> float:
 @kernel
 def _replay(points: Points, children: Indices, places: Indices, squares: MergeSquares) -> None:
     """`places` says where each node's mean is."""
-    (dense, heads, tails), (added, within, weights) = points, squares
+    (dense, heads, tails, _, _), (added, within, weights) = points, squares
     for merge in range(added.shape[0]):
         left, right, node = (
             item(children, (merge, 0)),

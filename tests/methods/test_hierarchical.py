@@ -57,6 +57,7 @@ def test_with_ties_duplicates_and_weights_each_merge_is_a_cheapest(
     either_search, monkeypatch, seed
 ):
     monkeypatch.setattr(points, "DENSE_LEVELS", seed % 3 * 4)
+    monkeypatch.setattr(points, "UNCODED_LEVELS", seed % 2 * 20)
     rng = np.random.default_rng(seed)
     frame = pl.DataFrame(
         {

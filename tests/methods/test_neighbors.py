@@ -53,6 +53,16 @@ def test_many_levels():
     assert_nearest(frame[:99], 5, frame[99:], columns=["word", "tags"])
 
 
+@pytest.mark.parametrize("weight", [1e-9, 0.3, 1e9])
+def test_several_columns_of_many_levels(weight):
+    rng = np.random.default_rng(0)
+    texts = {f"of {n}": [f"level {at}" for at in rng.integers(n, size=1500)] for n in (4, 30, 90)}
+    frame = blobs(1500, 2, 3)[0].with_columns(pl.Series(*each) for each in texts.items())
+    frame = frame.with_columns(pl.col("of 90").replace("level 7", None))
+    assert_nearest(frame, 7, column_weights={"of 30": weight})
+    assert_nearest(frame[:40], 7, frame[30:], column_weights={"of 30": weight})
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 @pytest.mark.parametrize("far", [1e9, 1e25, 1e100])
 def test_clumps_far_apart_keep_their_own_detail(far, metric):

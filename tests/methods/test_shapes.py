@@ -16,7 +16,7 @@ from sklearn.neighbors import kneighbors_graph
 import polars_cluster
 from polars_cluster import ClusterError, ClusterValueError
 from polars_cluster.distances.content import distinct_rows
-from polars_cluster.engines.laplacian import lowest_modes
+from polars_cluster.engines import laplacian
 from polars_cluster.runtime.progress import Progress
 from tests.tables import blobs, labels_of, mixed, same_partition, suited_to
 
@@ -90,14 +90,21 @@ def test_the_default_grid_is_not_blurred_by_a_far_row():
 
 
 @pytest.mark.parametrize(("rows", "width"), [(60, 2), (1200, 2), (1200, 9)])
-def test_modes_are_those_of_a_dense_solver_even_where_clusters_are_barely_linked(rows, width):
+@pytest.mark.parametrize("filtered", [False, True])
+def test_modes_are_those_of_a_dense_solver_even_where_clusters_are_barely_linked(
+    rows, width, filtered, monkeypatch
+):
+    if filtered:
+        monkeypatch.setattr(laplacian, "_THIN", 0)
+        monkeypatch.setattr(laplacian, "_NARROW", 0)
+        monkeypatch.delattr(laplacian, "_inverse")
     block = kneighbors_graph(blobs(rows // 6, width, 1)[0].to_numpy(), 8).toarray()
     weights = np.kron(np.eye(6), block + block.T)
     for one, other in itertools.pairwise(range(0, rows, rows // 6)):
         weights[one, other] = weights[other, one] = 1e-3
     degrees = np.diag(weights.sum(axis=1))
     values, vectors = scipy.linalg.eigh(degrees - weights, degrees, subset_by_index=(1, 5))
-    found, modes = lowest_modes(csr_array(weights), 5, 0, Progress())
+    found, modes = laplacian.lowest_modes(csr_array(weights), 5, 0, Progress())
     assert_allclose(found, values, rtol=1e-3)
     assert scipy.linalg.subspace_angles(modes, vectors).max() < 1e-4
 
