@@ -9,8 +9,8 @@ import polars as pl
 
 from polars_cluster.distances.blocks import Held
 from polars_cluster.distances.metrics import MetricName
-from polars_cluster.distances.packing import WIDE
 from polars_cluster.distances.pool import Pool
+from polars_cluster.distances.space import WIDE
 from polars_cluster.encoding.options import check_choice
 from polars_cluster.engines.hartigan import MOST_ROWS
 from polars_cluster.engines.linkages import FEW_ROWS, Linkage

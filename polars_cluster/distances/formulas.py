@@ -19,6 +19,8 @@ EARTH_RADIUS = 6371.0088
 # How a distance follows from a squared Euclidean one. The last two are for unit vectors.
 ROOT, SQUARE, HALF_SQUARE, ARC = range(4)
 _HALF = SPAN // 2
+# So a squared distance loses at most five bits, and ties still survive.
+_LEAST_LEFT = 2.0**-5
 
 
 @inlined
@@ -92,7 +94,29 @@ def bent_squares(targets: Targets, tile: int, words: Floats, row: int) -> Any:
 
 
 @inlined
-def bent_squares_by_four(
+def _from_products(targets: Targets, tile: int, words: Floats, row: int, products: Any) -> Any:
+    """Where the products would cancel too many digits of the lengths, the gaps decide."""
+    theirs, ours = _both(targets, tile, words, row, targets.recipe.flags_end)
+    lengths = theirs + ours
+    squares = vec.fma(products, -2.0, lengths) + _mismatch(targets, tile, words, row)
+    sound = squares > lengths * _LEAST_LEFT
+    if vec.mask_bits(sound) != (1 << SPAN) - 1:
+        squares = vec.select(sound, squares, _squares(targets, tile, words, row))
+    return _bend(squares, as_index(item(targets.recipe.settings, 0)))
+
+
+@inlined
+def bent_products(targets: Targets, tile: int, words: Floats, row: int) -> Any:
+    """`bent_squares` in half the arithmetic. Extra: the squared length of the numbers."""
+    products = vec.splat(0.0, SPAN)
+    for word in range(targets.recipe.numbers_end):
+        theirs, ours = _both(targets, tile, words, row, word)
+        products = vec.fma(theirs, ours, products)
+    return _from_products(targets, tile, words, row, products)
+
+
+@inlined
+def bent_products_by_four(
     targets: Targets, words: Floats, start: int, stop: int, first: int, last: int, out: Floats
 ) -> int:
     """A wide tile does not stay in the nearest cache, so each load of it serves four rows."""
@@ -100,27 +124,22 @@ def bent_squares_by_four(
     for top in range(start, done, FOUR):
         for tile in range(first, last):
             place = (top - start) * step + (tile - first) * SPAN
-            for row in range(FOUR):
-                vec.store(out, place + row * step, _mismatch(targets, tile, words, top + row))
             for lane in range(0, SPAN, _HALF):
-                at = place + lane
-                a, b = vec.load(out, at, _HALF), vec.load(out, at + step, _HALF)
-                c, d = vec.load(out, at + 2 * step, _HALF), vec.load(out, at + 3 * step, _HALF)
+                a = b = c = d = vec.splat(0.0, _HALF)
                 for word in range(recipe.numbers_end):
                     theirs = vec.load(targets.tiles, (tile, word, lane), _HALF)
-                    e, f = theirs - item(words, (top, word)), theirs - item(words, (top + 1, word))
-                    g = theirs - item(words, (top + 2, word))
-                    h = theirs - item(words, (top + 3, word))
-                    a, b, c, d = (
-                        vec.fma(e, e, a),
-                        vec.fma(f, f, b),
-                        vec.fma(g, g, c),
-                        vec.fma(h, h, d),
-                    )
-                for squares in (a, b, c, d):
-                    value = _bend(squares, as_index(item(recipe.settings, 0)))
-                    vec.store(out, at, 1.0 - value if recipe.complement else value)
-                    at += step
+                    a = vec.fma(theirs, item(words, (top, word)), a)
+                    b = vec.fma(theirs, item(words, (top + 1, word)), b)
+                    c = vec.fma(theirs, item(words, (top + 2, word)), c)
+                    d = vec.fma(theirs, item(words, (top + 3, word)), d)
+                vec.store(out, place + lane, a)
+                vec.store(out, place + lane + step, b)
+                vec.store(out, place + lane + 2 * step, c)
+                vec.store(out, place + lane + 3 * step, d)
+            for row in range(top, top + FOUR):
+                value = _from_products(targets, tile, words, row, vec.load(out, place, SPAN))
+                vec.store(out, place, 1.0 - value if recipe.complement else value)
+                place += step
     return done
 
 

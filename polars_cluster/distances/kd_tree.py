@@ -1,11 +1,13 @@
 """A k-d tree over points that are stored in the tree's own order."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polars_cluster.distances.points import Points
 from polars_cluster.distances.space import SPAN
+from polars_cluster.distances.tiles import LEAST_SQUARE, PACKED_WIDTHS, pack_at_length
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, Singles, aligned_empty
 from polars_cluster.runtime.compilation import inlined, kernel
@@ -15,6 +17,10 @@ from polars_cluster.runtime.threads import map_items
 # A node's points, and its first child (the second follows; 0 for a leaf).
 START, STOP, CHILD = range(3)
 LOW, HIGH, ORIGIN = range(3)
+# The first rows of a tile of offsets.
+SQUARED, LENGTH, SLACK, FIRST_CODE = range(4)
+# With fewer axes, packing a query for each leaf costs more than it saves.
+_LEAST_PACKED = 32
 # Points looked at to choose a split.
 _PROBES = 32
 _STEP = 8
@@ -29,10 +35,11 @@ class KdTree(NamedTuple):
     nodes: Codes  # (nodes, 3), parents before children
     boxes: Floats  # (nodes, 3, D): the least and greatest coordinates, and a leaf's origin
     slacks: Floats  # (nodes,), the greatest slack of a point
-    # (tiles, D + 2 + C, SPAN): each point as seen from its leaf's origin, times the zoom; its
-    # squared length; its slack; its codes. So near an origin, float32 is precise however far apart
-    # the leaves are.
+    # (tiles, FIRST_CODE + C + words, SPAN): see the rows' names. Last comes each point as seen from
+    # its leaf's origin, times the zoom. So near an origin, float32 is precise however far apart the
+    # leaves are.
     offsets: Singles
+    packed: bool  # whether those are pairs of int16, as in `tiles`
     mismatches: Singles  # (C,), those of the points, zoomed
     zoom: float
     leaf_size: int
@@ -75,11 +82,15 @@ def build_tree(points: Points, leaf_size: int, zoom: float) -> tuple[KdTree, Cod
     nodes = np.concatenate([trunk, *(nodes[1:] for nodes, _ in branches)])
     depth += max(each for _, each in branches)
 
-    boxes, rows = np.empty((count, 3, dense.shape[1])), dense.shape[1] + 2 + len(points.mismatches)
+    boxes, width = np.empty((count, 3, dense.shape[1])), dense.shape[1]
+    packed = width >= _LEAST_PACKED and width in PACKED_WIDTHS
+    rows = FIRST_CODE + len(points.mismatches) + ((width + 1) // 2 if packed else width)
     offsets = aligned_empty((-(-len(dense) // SPAN), rows, SPAN), np.float32)
     offsets[-1] = 0.0
     mismatches = np.minimum(points.mismatches * zoom * zoom, 1e30).astype(np.float32)
-    return KdTree(nodes, boxes, np.empty(count), offsets, mismatches, zoom, leaf_size, depth), order
+    return KdTree(
+        nodes, boxes, np.empty(count), offsets, packed, mismatches, zoom, leaf_size, depth
+    ), order
 
 
 def drop_points(tree: KdTree, kept_before: Indices) -> None:
@@ -204,21 +215,41 @@ def follow_move(tree: KdTree, points: Points, slacks: Floats, point: int) -> Non
 @inlined
 def hide_point(tree: KdTree, point: int) -> None:
     """Let searches pass over a point cheaply."""
-    put(tree.offsets, (point // SPAN, tree.boxes.shape[2], point % SPAN), np.inf)
+    put(tree.offsets, (point // SPAN, SQUARED, point % SPAN), np.inf)
 
 
 @inlined
 def _set_offsets(tree: KdTree, points: Points, slacks: Floats, point: int, leaf: int) -> None:
-    width, tile, lane, squared = tree.boxes.shape[2], point // SPAN, point % SPAN, 0.0
+    offsets, width, tile, lane = tree.offsets, tree.boxes.shape[2], point // SPAN, point % SPAN
+    first, squared = FIRST_CODE + points.codes.shape[1], 0.0
     for axis in range(width):
-        origin = item(tree.boxes, (leaf, ORIGIN, axis))
-        offset = (item(points.dense, (point, axis)) - origin) * tree.zoom
+        offset = _offset(tree, points, point, leaf, axis)
         squared += offset * offset
-        put(tree.offsets, (tile, axis, lane), offset)
-    put(tree.offsets, (tile, width, lane), squared)
-    put(tree.offsets, (tile, width + 1, lane), item(slacks, point))
+    length = math.sqrt(squared + LEAST_SQUARE)
+    put(offsets, (tile, SQUARED, lane), squared)
+    put(offsets, (tile, LENGTH, lane), length)
+    put(offsets, (tile, SLACK, lane), item(slacks, point))
     for column in range(points.codes.shape[1]):
-        put(tree.offsets, (tile, width + 2 + column, lane), item(points.codes, (point, column)))
+        put(offsets, (tile, FIRST_CODE + column, lane), item(points.codes, (point, column)))
+    for word in range(offsets.shape[1] - first):
+        if tree.packed:
+            low = _offset(tree, points, point, leaf, 2 * word)
+            high = _offset(tree, points, point, leaf, 2 * word + 1) if 2 * word + 1 < width else 0.0
+            pair = pack_at_length(_single(low), _single(high), _single(length))
+            vec.store(offsets, (tile, first + word, lane), pair)
+        else:
+            put(offsets, (tile, first + word, lane), _offset(tree, points, point, leaf, word))
+
+
+@inlined
+def _single(value: float) -> Any:
+    return vec.splat(np.float32(value), 1)
+
+
+@inlined
+def _offset(tree: KdTree, points: Points, point: int, leaf: int, axis: int) -> float:
+    gap: float = item(points.dense, (point, axis)) - item(tree.boxes, (leaf, ORIGIN, axis))
+    return gap * tree.zoom
 
 
 @kernel

@@ -5,7 +5,6 @@ when the winner is certain; float64 decides the rest, and a tie goes to the firs
 centre. So no answer depends on the screen.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from polars_cluster.distances.tiles import (
     Tiles,
     empty_tiles,
     fill_tiles,
+    packing_error,
     staging,
 )
 from polars_cluster.runtime import vectors as vec
@@ -214,7 +214,7 @@ def nearest_in_tile(
     runner_up = vec.maximum(vec.minimum(second + squared_length, _FAR), 0.0)
     longest = vec.minimum((length + vec.sqrt(runner_up)) * 1.5, screen.limits[0])
     terms = (length + longest) * (length + longest) + runner_up + screen.limits[1]
-    packing = 2.01 * math.sqrt(width) / PACKED_LENGTH if screen.packed else 0.0
+    packing = packing_error(width) if screen.packed else 0.0
     error = terms * ((width + slots + 16) * 2.0**-24) + length * longest * packing + 1.0 / _FAR
     upper = best + squared_length + error
     certain = (upper < runner_up - error) & (upper > 0.0)

@@ -19,7 +19,7 @@ PART = 8
 _SHORT_LIST = 12
 # Up to this many queries, a leaf is screened quicker with its points in the lanes.
 FEW_LANES = SPAN // 4
-RATE, BASE, NORM = range(3)
+RATE, BASE, NORM, OWN_LENGTH = range(4)
 PLACE_BITS = 31
 NO_TAG = 2**63 - 1
 
@@ -37,10 +37,12 @@ class Packet(NamedTuple):
     # is the XOR of the two names, which breaks ties, and in its lowest bits the point's place.
     costs: Floats
     tags: Indices
-    slopes: Singles  # (D, SPAN), -2 times the queries as seen from the current leaf
+    slopes: (
+        Singles  # (D, SPAN), -2 times the queries as seen from the current leaf; or those packed
+    )
     codes: Singles  # (C, SPAN)
-    # (3, SPAN): a better point's zoomed squared distance is within rate * its slack + base;
-    # then a lower bound on each query's squared distance from the leaf's origin
+    # (4, SPAN): a better point's zoomed squared distance is within rate * its slack + base;
+    # then a lower bound on each query's squared distance from the leaf's origin; that distance
     reach: Singles
     hits: Indices  # (room, 2): points of the current leaf, each with the lanes it might improve
     measured: Floats  # (leaf size * SPAN,)
@@ -51,7 +53,7 @@ class Packet(NamedTuple):
 def empty_packet(tree: KdTree, tails: Tails, count: int = 1, space: Space | None = None) -> Packet:
     width, tile = tree.boxes.shape[2], NO_TARGETS if space is None else space.empty_targets(SPAN)
     doubles = aligned_empty((width + count + 2, SPAN), np.float64)
-    singles = aligned_empty((width + tree.depth + 5, SPAN), np.float32)
+    singles = aligned_empty((width + tree.depth + 6, SPAN), np.float32)
     for unset in (doubles, tile.tiles):
         unset.fill(0.0)
     doubles[width + 1] = -1.0
@@ -66,11 +68,11 @@ def empty_packet(tree: KdTree, tails: Tails, count: int = 1, space: Space | None
         aligned_empty((count + 1, SPAN), np.int64),
         singles[:width],
         np.zeros((len(tree.mismatches), SPAN), np.float32),
-        singles[width : width + 3],
+        singles[width : width + 4],
         np.empty((tree.leaf_size * FEW_LANES + 4, 2), np.int64),
         aligned_empty((tree.leaf_size * SPAN,), np.float64),
         np.empty(tree.depth + 2, np.int32),
-        singles[width + 3 :],
+        singles[width + 4 :],
     )
 
 

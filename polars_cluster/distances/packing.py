@@ -10,7 +10,7 @@ import numpy as np
 from polars_cluster.distances import formulas
 from polars_cluster.distances.content import content_keys
 from polars_cluster.distances.reading import FIRST_TAG_AXIS, NULL_AXIS, TRUE_AXIS, Axes, LevelKind
-from polars_cluster.distances.space import Formula, Recipe, Space
+from polars_cluster.distances.space import WIDE, Formula, Recipe, Space
 from polars_cluster.distances.table import MISSING, Rows, Table, code_span
 from polars_cluster.runtime.arrays import Floats, Indices, Mask, Words, sum_by
 from polars_cluster.runtime.compilation import kernel
@@ -19,8 +19,6 @@ from polars_cluster.runtime.scalars import item, put
 
 # Up to this many levels, one bit each is quicker to compare than a code.
 _FEW_LEVELS = 24
-# From so many numbers, it pays to measure several rows at once.
-WIDE = 48
 
 
 class _Marks(NamedTuple):
@@ -127,10 +125,13 @@ def level_terms(table: Table, axes: Axes) -> Floats:
 
 def points_space(points: Table, curve: int) -> Space:
     numbers, terms = points.rows.numbers, points.levels.weights
-    space = one_hot_space(formulas.bent_squares, points, numbers, terms, settings=(curve,))
-    return (
-        space if points.width < WIDE else replace(space, head_start=formulas.bent_squares_by_four)
+    if points.width < WIDE:
+        return one_hot_space(formulas.bent_squares, points, numbers, terms, settings=(curve,))
+    lengths = np.einsum("rc,rc->r", numbers, numbers)
+    space = one_hot_space(
+        formulas.bent_products, points, numbers, terms, settings=(curve,), extra=lengths
     )
+    return replace(space, head_start=formulas.bent_products_by_four)
 
 
 def power_space(table: Table, axes: Axes, formula: Formula, power: float) -> Space:

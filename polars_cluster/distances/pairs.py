@@ -5,6 +5,7 @@ import numpy as np
 from polars_cluster.distances.space import (
     BLOCK,
     FOUR,
+    WIDE,
     Space,
     Targets,
     measure,
@@ -21,24 +22,27 @@ from polars_cluster.runtime.threads import run_ranges
 # Rows that share each fetch of a block of targets.
 BATCH = 16
 _ALL, _UPPER, _LATER = range(3)
-# From so many words, a pair takes longer to measure than to copy from across the diagonal.
-_WORTH_MIRRORING = 48
 
 
 def all_pairs(queries: Space, others: Space, progress: Progress | None = None) -> Floats:
     """(queries, others)."""
     out = np.empty((len(queries), len(others)))
-    mirrored = queries is others and others.words.shape[1] >= _WORTH_MIRRORING
-    _fill(queries, others, out.reshape(-1), _UPPER if mirrored else _ALL, progress)
+    fill_pairs(queries, others, out, progress)
+    return out
+
+
+def fill_pairs(queries: Space, others: Space, out: Floats, progress: Progress | None) -> None:
+    """Overwrite the first columns of `out`."""
+    mirrored = queries is others and others.words.shape[1] >= WIDE
+    _fill(queries, others, out.reshape(-1), out.shape[1], _UPPER if mirrored else _ALL, progress)
     if mirrored:
         run_ranges(lambda start, stop, _: _mirror(out, start, stop), len(out), out.size)
-    return out
 
 
 def later_pairs(space: Space, progress: Progress | None = None) -> Floats:
     """(n (n - 1) / 2,): from each row to every later one."""
     out = np.empty(len(space) * (len(space) - 1) // 2)
-    _fill(space, space, out, _LATER, progress)
+    _fill(space, space, out, 0, _LATER, progress)
     return out
 
 
@@ -48,14 +52,16 @@ def first_later_pair(row: int, count: int) -> int:
     return row * (2 * count - row - 1) // 2
 
 
-def _fill(queries: Space, others: Space, out: Floats, part: int, progress: Progress | None) -> None:
+def _fill(
+    queries: Space, others: Space, out: Floats, stride: int, part: int, progress: Progress | None
+) -> None:
     targets, count, length = others.targets, len(others), min(others.block_length, BLOCK)
     together = FOUR if others.head_start else 1
 
     def fill(start: int, stop: int, worker: int) -> None:
         scratch = scratch_for(together * length)
         _measure_rows(
-            targets, count, length, together, queries.words, part, scratch, out, start, stop
+            targets, count, length, together, queries.words, part, scratch, out, stride, start, stop
         )
         if progress:
             progress.advance(stop - start)
@@ -73,6 +79,7 @@ def _measure_rows(
     part: int,
     scratch: Floats,
     out: Floats,
+    stride: int,
     start: int,
     stop: int,
 ) -> None:
@@ -83,14 +90,14 @@ def _measure_rows(
             for top in range(batch, smaller(batch + rows, stop), together):
                 if together == 1 and end - block == length and not (later and top >= block):
                     # Whole tiles write nothing past their ends.
-                    place = first_later_pair(top, count) - top - 1 if later else top * count
+                    place = first_later_pair(top, count) - top - 1 if later else top * stride
                     measure(targets, words, top, block, end, out[place + block :])
                     continue
                 bottom = smaller(top + together, stop)
                 source, step = measure_rows(targets, words, top, bottom, block, end, scratch)
                 for row in range(top, bottom):
                     begin = larger(block, row + 1) if later else block
-                    place = first_later_pair(row, count) - row - 1 if later else row * count
+                    place = first_later_pair(row, count) - row - 1 if later else row * stride
                     _copy(scratch, source + begin - block, out, place + begin, end - begin)
                     source += step
 

@@ -28,6 +28,8 @@ Formula: TypeAlias = Callable[[Any, int, Floats, int], Any]
 HeadStart: TypeAlias = Callable[[Any, Floats, int, int, int, int, Floats], int]
 # It takes so many rows at a time.
 FOUR = 4
+# From so many words, it pays to measure several rows at once, and each pair only once.
+WIDE = 48
 
 
 class Recipe(NamedTuple):

@@ -5,14 +5,14 @@ fill the range: half the memory again, and twice the products per instruction.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polars_cluster.distances.table import Table, rows_ahead
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Floats, Singles, aligned_empty, round_up
-from polars_cluster.runtime.compilation import kernel
+from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.scalars import larger, prefetch, smaller
 from polars_cluster.runtime.threads import run_ranges
 from polars_cluster.runtime.vectors import LANES
@@ -22,9 +22,9 @@ TILE = 64 if LANES == 16 else 16
 # The length of a packed row. With its rounding, no dot product of two can overflow an int32.
 PACKED_LENGTH = 32000.0
 # Added to each squared length, so that none is zero or made of underflow.
-_LEAST_SQUARE = 1e-33
+LEAST_SQUARE = 1e-33
 # Narrower tables gain little, and in wider ones the rounding would leave every call in doubt.
-_PACKED_WIDTHS = range(6, 16384) if vec.HAS_PAIR_PRODUCTS else range(0)
+PACKED_WIDTHS = range(6, 16384) if vec.HAS_PAIR_PRODUCTS else range(0)
 
 
 class Viewpoint(NamedTuple):
@@ -49,7 +49,7 @@ def viewpoint_of(table: Table) -> Viewpoint:
     spreads = np.sort(np.abs(glimpse - middle).sum(axis=1))
     typical = spreads[len(spreads) // 2] or table.ranges.sum()
     typical += math.sqrt(table.levels.weights.max(initial=0.0))
-    return Viewpoint(origin, 1.0 / max(float(typical), 1e-150), table.width in _PACKED_WIDTHS)
+    return Viewpoint(origin, 1.0 / max(float(typical), 1e-150), table.width in PACKED_WIDTHS)
 
 
 def tile_rows(table: Table, viewpoint: Viewpoint) -> Tiles:
@@ -73,6 +73,21 @@ def staging(viewpoint: Viewpoint) -> tuple[Singles, Singles]:
     """One thread's scratch space for `fill_tiles`."""
     square = aligned_empty((LANES, LANES), np.float32)
     return square, aligned_empty((len(viewpoint.origin), TILE), np.float32)
+
+
+@inlined
+def pack_at_length(low: Any, high: Any, length: Any) -> Any:
+    """Two axes of rows that have this length. One that overflowed packs as zeros."""
+    stretch, finite = PACKED_LENGTH / length, length < np.inf
+    return vec.pack_pairs(
+        vec.select(finite, low * stretch, 0.0), vec.select(finite, high * stretch, 0.0)
+    )
+
+
+@inlined
+def packing_error(width: int) -> float:
+    """In twice the product of two packed rows, as a share of the product of their lengths."""
+    return 2.01 * math.sqrt(width) / PACKED_LENGTH
 
 
 @kernel
@@ -101,19 +116,18 @@ def fill_tiles(
                     values = vec.load_first(numbers, (row, at), width - at, LANES)
                     vec.store(square, (lane, 0), vec.to_float32((values - middle) * zoom))
                 vec.transpose(staged, (at, corner), square, LANES)
-        squares = vec.splat(np.float32(_LEAST_SQUARE), TILE)
+        squares = vec.splat(np.float32(LEAST_SQUARE), TILE)
         for axis in range(width):
             lanes = vec.load(staged, (axis, 0), TILE)
             squares = vec.fma(lanes, lanes, squares)
         length = vec.sqrt(squares)
         vec.store(tiles, (tile, words, 0), length)
-        stretch = PACKED_LENGTH / length
-        # A row that overflowed packs as zeros; its infinite length sends it to float64.
-        finite = length < np.inf
         for word in range(words):
             if packed:
-                low = vec.select(finite, vec.load(staged, (2 * word, 0), TILE) * stretch, 0.0)
-                high = vec.select(finite, vec.load(staged, (2 * word + 1, 0), TILE) * stretch, 0.0)
-                vec.store(tiles, (tile, word, 0), vec.pack_pairs(low, high))
+                low, high = (
+                    vec.load(staged, (2 * word, 0), TILE),
+                    vec.load(staged, (2 * word + 1, 0), TILE),
+                )
+                vec.store(tiles, (tile, word, 0), pack_at_length(low, high, length))
             else:
                 vec.store(tiles, (tile, word, 0), vec.load(staged, (word, 0), TILE))

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polars_cluster.distances.packing import WIDE
-from polars_cluster.distances.pairs import BATCH
-from polars_cluster.distances.space import BLOCK, SPAN, Space, scratch_for
+from polars_cluster.distances.pairs import BATCH, fill_pairs
+from polars_cluster.distances.space import BLOCK, SPAN, WIDE, Space, scratch_for
 from polars_cluster.engines.closest_pair import (
     STEP,
     Queue,
@@ -80,7 +79,9 @@ def merge_by_matrix(
     )
     state = _State(members, rule, clusters.weights.copy(), sizes, clusters.rows, space.pair_cost)
     matrix = _empty_matrix(count, budget)
-    queue = queue_of(*_first_search(state, matrix, progress))
+    # Only then is a distance between clusters just that between two rows.
+    plain = len(matrix.rows) == len(space) and (clusters.shares == 1).all()
+    queue = queue_of(*_first_search(state, matrix, space if plain else None, progress))
 
     ours = Links(links.rows[1 - count :], links.heights[1 - count :])
     progress.stage("merging", count - 1)
@@ -108,7 +109,9 @@ def _empty_matrix(count: int, budget: float) -> _Matrix:
     )
 
 
-def _first_search(state: _State, matrix: _Matrix, progress: Progress) -> tuple[Indices, Floats]:
+def _first_search(
+    state: _State, matrix: _Matrix, plain: Space | None, progress: Progress
+) -> tuple[Indices, Floats]:
     """Measure every cluster. Gives the nearest other of each, and its distance."""
     count, held = len(matrix.slots), len(matrix.rows)
     partners, costs = np.empty(count, np.int64), np.zeros(count)
@@ -116,7 +119,12 @@ def _first_search(state: _State, matrix: _Matrix, progress: Progress) -> tuple[I
     # The largest clusters are the dearest to measure, so they come last and keep their slots.
     order = np.arange(count) if held == count else np.argsort(state.sizes, kind="stable")
     for batch in np.split(order, range(count % held or held, count, held)):
-        _measure(state, matrix, _claim_slots(state, matrix, costs, batch), 0, progress)
+        missing = _claim_slots(state, matrix, costs, batch)
+        if plain:
+            fill_pairs(plain, plain, matrix.rows, progress)
+            matrix.rows[:, count:], matrix.rows[order, order], matrix.stamps[:] = np.nan, np.nan, 0
+        else:
+            _measure(state, matrix, missing, 0, progress)
         search = partial(_find_partners, matrix, batch, partners, costs)
         run_ranges(search, len(batch), len(batch) * count)
     return partners, costs

@@ -34,7 +34,7 @@ DEFAULT_BETA = -0.25
 MATRIX_BUDGET = 2.75e9
 # With fewer rows, the whole matrix is quicker than finding neighbours first.
 FEW_ROWS = 1500
-_MATRIX_ROWS_PER_AXIS = 120
+_MATRIX_ROWS_PER_AXIS = 100
 
 
 def agglomerate(
@@ -97,7 +97,7 @@ def _by_members(rule: Rule, geometry: Geometry, table: Table, progress: Progress
         empty_links(count),
         _singletons(table, np.ones(count)),
     )
-    if count > FEW_ROWS:
+    if count > FEW_ROWS and not _suits_matrix(table):
         clusters = merge_neighbours(geometry, table, space, rule, clusters, links, progress)
     merge_by_matrix(space, rule, clusters, budget, links, progress)
     return links.merges().by_height()

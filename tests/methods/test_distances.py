@@ -383,3 +383,14 @@ def test_wide_rows_are_measured_alike_in_every_form(metric, rows, width):
 
 def test_each_registered_metric_has_a_public_name():
     assert set(METRICS) == {*get_args(MetricName), *get_args(SimilarityName)}
+
+
+@pytest.mark.parametrize("offset", [0, 3, 1e8])
+def test_wide_rows_keep_their_digits_however_near_they_lie(offset):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(7, 700)).repeat(19, axis=0) + offset
+    values += rng.normal(size=values.shape) * 10.0 ** rng.integers(-17, 1, (len(values), 1))
+    frame = pl.DataFrame({"vector": values})
+    matrix = matrix_of(frame, scale=None)
+    assert_allclose(matrix, np.linalg.norm(values[:, None] - values, axis=2), rtol=1e-13)
+    assert (matrix_of(frame[1:], frame, scale=None) == matrix[1:]).all()

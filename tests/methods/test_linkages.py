@@ -23,6 +23,7 @@ def any_plan(request, monkeypatch):
     """Runs a small test by each of the plans that large tables take."""
     if request.param == "neighbours first":
         monkeypatch.setattr(linkages, "FEW_ROWS", 0)
+        monkeypatch.setattr(linkages, "_MATRIX_ROWS_PER_AXIS", 0)
         monkeypatch.setattr(first_merges, "_LISTED", 12)
     if request.param == "few rows held":
         monkeypatch.setattr(linkages, "MATRIX_BUDGET", 0)
@@ -58,6 +59,11 @@ def test_worked_example(linkage, heights):
 )
 def test_the_tree_is_scipys(linkage, rows, width):
     assert_like_scipy(blobs(rows, width, 5)[0], linkage)
+
+
+@pytest.mark.parametrize("linkage", ["ward", *SCIPYS])
+def test_on_wide_rows_every_plan_gives_scipys_tree(any_plan, linkage):
+    assert_like_scipy(blobs(500, 65, 4)[0], linkage)
 
 
 @pytest.mark.parametrize("linkage", SCIPYS)

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from polars_cluster import ClusterError
 from polars_cluster.distances.metrics import MetricName
@@ -45,6 +46,18 @@ def test_the_neighbours_are_scipys(rows, width, n, metric, p):
     found = frame.cluster.neighbors(n, metric=metric, scale=None)
     assert_array_equal(found["row_right"], nearest[:, 1:].ravel())
     assert_allclose(found["distance"], lengths[:, 1:].ravel(), rtol=1e-12)
+
+
+@pytest.mark.parametrize("width", [33, 130])
+@pytest.mark.parametrize("far", [0, 1e3, 1e25, 1e100])
+def test_wide_rows_along_a_line_in_clumps_and_in_copies(width, far):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(1300, 1)) * rng.normal(size=width)
+    values += rng.normal(size=values.shape) * 10.0 ** rng.integers(-30, 1, (1300, 1))
+    values[::3] = (values[::3] * 1e-6 + 1) * far
+    found = pl.DataFrame({"vector": values}).cluster.neighbors(4, scale=None)
+    expected = np.sort(cdist(values, values), axis=1)[:, 1:5]
+    assert_allclose(found["distance"], expected.ravel(), rtol=1e-12)
 
 
 def test_many_levels():
