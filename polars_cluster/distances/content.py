@@ -54,9 +54,7 @@ def content_keys(table: Table) -> Words:
 
 
 def distinct_rows(table: Table, keys: Words | None = None) -> DistinctRows:
-    keys = content_keys(table) if keys is None else keys
-    order = np.argsort(keys)
-    keys = take_rows(keys, order)
+    order, keys = _sorted(content_keys(table) if keys is None else keys)
     opens = np.empty(len(table), np.bool_)
     if _mark_new_content(table.rows, keys, order, opens):
         # Different rows share a key: sort those by their values.
@@ -67,6 +65,21 @@ def distinct_rows(table: Table, keys: Words | None = None) -> DistinctRows:
     groups = np.empty(len(table), np.int64)
     groups[order] = np.cumsum(opens) - 1
     return DistinctRows(order[opens], groups)
+
+
+def _sorted(keys: Words) -> tuple[Indices, Words]:
+    """Sorting is several times quicker than `argsort`, so each row rides in its key's last bits."""
+    last_bits = np.uint64((1 << len(keys).bit_length()) - 1)
+    tagged = keys & ~last_bits
+    tagged |= np.arange(len(keys), dtype=np.uint64)
+    tagged.sort()
+    tagged &= last_bits
+    order = tagged.view(np.int64)
+    keys = take_rows(keys, order)
+    if (keys[1:] < keys[:-1]).any():
+        rest = np.argsort(keys, kind="stable")
+        return order[rest], keys[rest]
+    return order, keys
 
 
 def count_distinct(table: Table, enough: int) -> int:

@@ -23,7 +23,7 @@ from polars_cluster.encoding.suspects import LEAST_DATE, named_like_key
 from polars_cluster.runtime.threads import map_items
 
 _DTYPES = {pl.Float64, pl.Float32, pl.Int64, pl.Int32}
-_MOST_ROWS, _BATCH_VALUES = 2**13, 2**18
+_MOST_ROWS, _BATCH_VALUES = 2**15, 2**18
 
 
 def fit_plain_numbers(columns: Sequence[Column], sample: Sample) -> dict[str, Fitted]:
@@ -53,8 +53,8 @@ def _may_be_plain(column: Column) -> bool:
 
 def _fit_batch(sample: Sample, columns: Sequence[Column]) -> dict[str, Fitted]:
     count, scale = len(columns), columns[0].scale
-    values = np.array([read_floats(column.series) for column in columns])
-    runs = Runs.side_by_side(values, sample.weights, sample.starts)
+    values = [read_floats(column.series) for column in columns]
+    runs = Runs.side_by_side(np.array(values), sample.weights, sample.starts)
     moments = runs.moments()
     lows, highs, nulls = (
         each.reshape(count, -1) for each in (moments.low, moments.high, moments.missing)
@@ -78,5 +78,5 @@ def _fit_batch(sample: Sample, columns: Sequence[Column]) -> dict[str, Fitted]:
         feature = NumberFeature(
             *common_fields(columns[place], 0), "numeric", None, None, scale, own
         )
-        fits[feature.name] = Fitted(feature, values[place : place + 1], int(counts[place]))
+        fits[feature.name] = Fitted(feature, values[place][None], int(counts[place]))
     return fits

@@ -66,9 +66,15 @@ class _Queue(NamedTuple):
 
 
 def rows_per_block(table: Table, k: int) -> int:
-    """Fixed by the table, not the threads; long enough that merging a block's sums is cheap."""
+    """Fixed by the table, not the threads; long enough that merging a block's sums is cheap.
+
+    Where that would leave only a block or two, scoring is dear enough to be worth sharing out.
+    """
     merge_cost = 0.4 * k * sums_length(table)
-    return round_up(max(len(table) // 64, int(16 * merge_cost / table.row_cost)), _LEAST_BLOCK)
+    rows = max(len(table) // 64, int(16 * merge_cost / table.row_cost))
+    if rows > _LEAST_BLOCK:
+        return round_up(min(rows, max(len(table) // 4, _LEAST_BLOCK // 2)), _LEAST_BLOCK // 16)
+    return _LEAST_BLOCK
 
 
 class Assignment:

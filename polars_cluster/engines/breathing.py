@@ -87,14 +87,20 @@ def _split_widest(
 def _merge_closest(table: Table, partition: Partition, k: int) -> Floats:
     """Merge disjoint pairs of clusters, cheapest by Ward's criterion first, down to `k`."""
     means, weights = partition.centres.means.copy(), partition.weights.copy()
-    partners, costs = np.full(len(means), _STALE), np.empty(len(means))
+    partners, costs = np.full(len(means), _STALE), np.zeros(len(means))
+    roots = np.sqrt(table.axis_weights())
     while len(means) > k:
-        _renew_partners(means, 1 / weights, table.axis_weights(), partners, costs)
+        spare, stale = len(means) - k, partners == _STALE
+        # A stale cost is a floor, and need not be renewed if enough others are lower.
+        bar = np.partition(np.where(stale, np.inf, costs), spare - 1)[spare - 1]
+        renewed = np.flatnonzero(stale & (costs <= 1.001 * bar))
+        _renew_partners(means * roots, 1 / weights, renewed, partners, costs)
         touched, kept = np.zeros(len(means), np.bool_), np.ones(len(means), np.bool_)
-        pairs = ascending(costs)[: len(means) - k]
+        pairs = ascending(costs)[:spare]
         _merge_pairs(pairs, partners, means, weights, touched, kept)
         # A merged cluster is no closer to a third than its parts were, so other partners stand.
-        partners = np.where(touched | touched[partners], _STALE, (kept.cumsum() - 1)[partners])
+        stale, costs[touched] = (partners == _STALE) | touched | touched[partners], 0.0
+        partners = np.where(stale, _STALE, (kept.cumsum() - 1)[partners])
         means, weights, partners, costs = means[kept], weights[kept], partners[kept], costs[kept]
     return means
 
@@ -115,39 +121,38 @@ def _merge_pairs(
 
 
 def _renew_partners(
-    means: Floats, slacks: Floats, axis_weights: Floats, partners: Indices, costs: Floats
+    points: Floats, slacks: Floats, stale: Indices, partners: Indices, costs: Floats
 ) -> None:
-    stale, k = np.flatnonzero(partners == _STALE), len(means)
-    # With a centre in each vector lane. Those that pad it are too far to be picked.
-    turned = np.full((means.shape[1] + 1, round_up(k, _LANES)), np.inf)
-    turned[:-1, :k], turned[-1] = means.T, 1.0
-    turned[-1, :k] = slacks
+    k, axes = points.shape
+    # With a centre in each vector lane. Those that pad the last tile are too far to be picked.
+    padded = np.full((round_up(k, _LANES), axes + 1), np.inf)
+    padded[:k, :-1], padded[:, -1] = points, np.resize(slacks, len(padded))
+    tiles = np.ascontiguousarray(padded.reshape(-1, _LANES, axes + 1).swapaxes(1, 2))
+    costs[stale], partners[stale] = np.inf, stale == 0
 
     def find(start: int, stop: int, worker: int) -> None:
-        _find_partners(turned, k, axis_weights, stale[start:stop], partners, costs)
+        _find_partners(tiles, padded, stale[start:stop], partners, costs)
 
-    run_ranges(find, len(stale), len(stale) * k * (0.5 + 0.1 * means.shape[1]))
+    run_ranges(find, len(stale), len(stale) * k * (0.5 + 0.1 * axes))
 
 
 @kernel
 def _find_partners(
-    turned: Floats, k: int, axis_weights: Floats, ones: Indices, partners: Indices, costs: Floats
+    tiles: Floats, points: Floats, ones: Indices, partners: Indices, costs: Floats
 ) -> None:
-    axes = axis_weights.shape[0]
-    for place in range(ones.shape[0]):
-        one = item(ones, place)
-        least, partner = np.inf, 0 if one else 1
-        for first in range(0, k, _LANES):
-            squares = vec.splat(0.0, _LANES)
+    """The last axis holds the slacks. Each tile serves all of `ones` while it is in the cache."""
+    axes = points.shape[1] - 1
+    for tile in range(tiles.shape[0]):
+        for place in range(ones.shape[0]):
+            one, squares = item(ones, place), vec.splat(0.0, _LANES)
             for axis in range(axes):
-                gaps = vec.load(turned, (axis, first), _LANES) - item(turned, (axis, one))
-                squares = vec.fma(gaps * item(axis_weights, axis), gaps, squares)
-            slacks = vec.load(turned, (axes, first), _LANES) + item(turned, (axes, one))
-            closer = vec.mask_bits(squares < slacks * least)
+                gaps = vec.load(tiles, (tile, axis, 0), _LANES) - item(points, (one, axis))
+                squares = vec.fma(gaps, gaps, squares)
+            slacks = vec.load(tiles, (tile, axes, 0), _LANES) + item(points, (one, axes))
+            closer = vec.mask_bits(squares < slacks * item(costs, one))
             while closer:
                 lane, closer = lowest_bit(closer), closer & closer - 1
                 cost = vec.total(vec.select(vec.mask_of(1 << lane, _LANES), squares / slacks, 0.0))
-                if clearly_below(cost, least) and first + lane != one:
-                    least, partner = cost, first + lane
-        put(costs, one, least)
-        put(partners, one, partner)
+                if clearly_below(cost, item(costs, one)) and tile * _LANES + lane != one:
+                    put(costs, one, cost)
+                    put(partners, one, tile * _LANES + lane)
