@@ -21,6 +21,10 @@ class Blocks(Protocol):
     @property
     def weight(self) -> float: ...
 
+    @property
+    def is_local(self) -> bool:
+        """Whether the rows pass through this process."""
+
     def __len__(self) -> int: ...
 
     def fold(
@@ -41,6 +45,7 @@ class Held:
     """A table in memory, as one block."""
 
     table: Table
+    is_local = True
 
     @property
     def weight(self) -> float:

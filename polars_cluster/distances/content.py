@@ -10,7 +10,7 @@ import numpy as np
 from polars_cluster.distances.table import Rows, Table, code_span
 from polars_cluster.exceptions import TooFewRowsError
 from polars_cluster.runtime.arrays import Floats, Indices, Mask, Words, sum_by, take_rows
-from polars_cluster.runtime.compilation import inlined, kernel
+from polars_cluster.runtime.compilation import brief_kernel, inlined, kernel
 from polars_cluster.runtime.elementary import ROUNDER
 from polars_cluster.runtime.scalars import float_bits, item, put, smaller, stir
 from polars_cluster.runtime.threads import run_ranges
@@ -19,6 +19,7 @@ from polars_cluster.runtime.threads import run_ranges
 _CELLS = 1048573.618033988
 _START = np.uint64(0x2545F4914F6CDD1D)
 _HALF = np.uint64(32)
+_FEW_KEYS = 500
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,14 @@ def distinct_rows(table: Table, keys: Words | None = None) -> DistinctRows:
         order[shared] = order[shared][np.lexsort((*values, keys[shared]))]
         _mark_new_content(table.rows, keys, order, opens)
     groups = np.empty(len(table), np.int64)
-    groups[order] = np.cumsum(opens) - 1
+    groups[order] = opens.cumsum() - 1
     return DistinctRows(order[opens], groups)
 
 
 def _sorted(keys: Words) -> tuple[Indices, Words]:
     """Sorting is several times quicker than `argsort`, so each row rides in its key's last bits."""
+    if len(keys) < _FEW_KEYS:
+        return (order := keys.argsort()), keys[order]
     last_bits = np.uint64((1 << len(keys).bit_length()) - 1)
     tagged = keys & ~last_bits
     tagged |= np.arange(len(keys), dtype=np.uint64)
@@ -155,7 +158,7 @@ def sort_rows(rows: Rows, first: int, last: int, order: Indices, spare: Indices)
         run *= 2
 
 
-@kernel
+@brief_kernel
 def _mark_new_content(rows: Rows, keys: Words, order: Indices, opens: Mask) -> bool:
     """Overwrite `opens` with whether each row differs from the last. Says if keys collide."""
     collided = False

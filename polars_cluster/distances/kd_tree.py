@@ -10,7 +10,7 @@ from polars_cluster.distances.space import SPAN
 from polars_cluster.distances.tiles import LEAST_SQUARE, PACKED_WIDTHS, pack_at_length
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, Singles, aligned_empty
-from polars_cluster.runtime.compilation import inlined, kernel
+from polars_cluster.runtime.compilation import brief_kernel, inlined, kernel
 from polars_cluster.runtime.scalars import as_index, item, larger, put, smaller
 from polars_cluster.runtime.threads import map_items
 
@@ -252,7 +252,7 @@ def _offset(tree: KdTree, points: Points, point: int, leaf: int, axis: int) -> f
     return gap * tree.zoom
 
 
-@kernel
+@brief_kernel
 def group_nodes(nodes: Codes, groups: Codes, shared: Codes) -> None:
     """Overwrite `shared` with the group that all of each node's points are in, or with -1."""
     for node in range(nodes.shape[0] - 1, -1, -1):
@@ -266,7 +266,7 @@ def group_nodes(nodes: Codes, groups: Codes, shared: Codes) -> None:
         put(shared, node, group if alike else -1)
 
 
-@kernel
+@brief_kernel
 def lowest_in_nodes(nodes: Codes, values: Floats, lowest: Floats) -> None:
     """Overwrite `lowest` with the least value of each node's points."""
     for node in range(nodes.shape[0] - 1, -1, -1):

@@ -124,7 +124,8 @@ class Table:
             codes = (
                 take_rows(codes.reshape(len(self), slots), indices).reshape(-1) if slots else codes
             )
-        return replace(self, rows=Rows(take_rows(numbers, indices), codes, slots, starts, weights))
+        rows = Rows(take_rows(numbers, indices), codes, slots, starts, weights)
+        return type(self)(rows, self.levels, self.lows, self.ranges, self.unit)
 
     def subset(self, indices: Indices) -> Self:
         """These rows, each with the weight that it has here."""

@@ -29,8 +29,8 @@ def ascending(values: Floats, tie_keys: Indices | None = None) -> Indices:
     order = np.argsort(values)
     ordered = take_rows(values, order)
     steps = ordered[1:] > ordered[:-1] + abs(ordered[:-1]) * TIE
-    tied = np.flatnonzero(~(np.append(steps, True) & np.append(True, steps)))
-    if len(tied):
+    if not steps.all():
+        tied = np.flatnonzero(~(np.append(steps, True) & np.append(True, steps)))
         members, runs = order[tied], np.cumsum(np.append(True, steps)[tied])
         keys = members if tie_keys is None else tie_keys[members]
         by_key = np.argsort(keys)

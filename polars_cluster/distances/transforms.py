@@ -49,6 +49,8 @@ def spell_out(table: Table, levels: Mask) -> Floats:
         f"this metric, on {len(table):,} rows of {width:,} numbers and levels,",
         "leave out the columns with the most levels, or use 'euclidean' or 'gower'.",
     )
+    if width == table.width:
+        return table.rows.numbers.copy()
     dense = np.zeros((len(table), width))
     dense[:, : table.width] = table.rows.numbers
     held = levels[table.rows.codes]

@@ -123,6 +123,11 @@ class Assignment:
             self._cost,
         )
 
+    def first_margins(self) -> Floats:
+        """After one update with no shifts: any other centre is at least so much farther."""
+        expiry = self._ledger.expiry[: len(self._table)]
+        return expiry.astype(np.float64) / self._tiles.viewpoint.zoom
+
 
 def _empty_queue(tiles: Tiles, rows: int) -> _Queue:
     return _Queue(

@@ -12,7 +12,7 @@ import numpy as np
 from polars_cluster.distances.ties import TIE, clearly_below
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Floats, Indices
-from polars_cluster.runtime.compilation import inlined, kernel
+from polars_cluster.runtime.compilation import brief_kernel, inlined
 from polars_cluster.runtime.scalars import item, lowest_bit, put, smaller
 
 _NEVER = 2**62
@@ -32,8 +32,8 @@ def queue_of(partners: Indices, costs: Floats) -> Queue:
     count = len(partners)
     leaves = 1 << (count - 1).bit_length()
     winners = np.minimum(np.arange(-leaves, leaves), count)
-    costs = np.append(np.minimum(costs, 1e308), np.inf)
-    queue = Queue(partners, costs, winners, np.zeros(count, np.int64), np.zeros(count, np.int64))
+    costs = np.concatenate([np.minimum(costs, 1e308), [np.inf]])
+    queue = Queue(partners, costs, winners, *np.zeros((2, count), np.int64))
     _play_all(queue)
     return queue
 
@@ -87,7 +87,7 @@ def _play(queue: Queue, match: int) -> None:
     put(queue.winners, match, right if upset else left)
 
 
-@kernel
+@brief_kernel
 def _play_all(queue: Queue) -> None:
     for match in range(queue.winners.shape[0] // 2 - 1, 0, -1):
         _play(queue, match)

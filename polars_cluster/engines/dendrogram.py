@@ -9,7 +9,7 @@ from polars_cluster.distances.content import DistinctRows
 from polars_cluster.distances.ties import TIE
 from polars_cluster.engines.merges import Merges
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, take_rows
-from polars_cluster.runtime.compilation import kernel
+from polars_cluster.runtime.compilation import brief_kernel
 from polars_cluster.runtime.scalars import item, larger, put, smaller
 
 
@@ -73,7 +73,7 @@ class Dendrogram:
         return numbers
 
 
-@kernel
+@brief_kernel
 def _join_equal_rows(
     groups: Indices, counts: Indices, queue: Indices, nodes: Indices, children: Indices
 ) -> None:
@@ -97,7 +97,7 @@ def _join_equal_rows(
         put(nodes, group, item(queue, head))
 
 
-@kernel
+@brief_kernel
 def _tidy(children: Indices, sizes: Indices) -> None:
     """Put the lower number first, and overwrite the sizes of the merges."""
     for merge in range(children.shape[0]):
@@ -107,7 +107,7 @@ def _tidy(children: Indices, sizes: Indices) -> None:
         put(sizes, children.shape[0] + 1 + merge, item(sizes, one) + item(sizes, other))
 
 
-@kernel
+@brief_kernel
 def _hand_down(
     children: Indices, sizes: Indices, kept_merges: int, by_size: bool, numbers: Codes
 ) -> None:

@@ -89,12 +89,13 @@ def lloyd_on(
     progress: Progress | None = None,
     snap: Snap | None = None,
 ) -> Partition:
-    """The same on any rows. Unless they are held, each step is a pass."""
+    """The same on any rows. Unless they are held, a step may take a pass."""
     table = rows.table
     if isinstance(rows, Held):
         assignment = Assignment(table, tile_rows(table, viewpoint_of(table)), means)
         return _run(rows, assignment, means, max_iter, tol, progress, snap)
-    return _run(rows, Reassignment(rows, means), means, max_iter, tol, progress, snap)
+    passes = Reassignment(rows, means, moves=max_iter > 0)
+    return _run(rows, passes, means, max_iter, tol, progress, snap)
 
 
 def _run(

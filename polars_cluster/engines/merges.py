@@ -6,7 +6,7 @@ import numpy as np
 
 from polars_cluster.distances.ties import ascending
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, take_rows
-from polars_cluster.runtime.compilation import inlined, kernel
+from polars_cluster.runtime.compilation import brief_kernel, inlined
 from polars_cluster.runtime.scalars import as_index, item, larger, put
 
 
@@ -75,7 +75,7 @@ def unite(parents: Codes, one: int, other: int) -> int:
     return one
 
 
-@kernel
+@brief_kernel
 def _name_parts(rows: Codes, parents: Codes, nodes: Indices, children: Indices) -> None:
     for link in range(rows.shape[0]):
         one = find_root(parents, as_index(item(rows, (link, 0))))
@@ -85,7 +85,7 @@ def _name_parts(rows: Codes, parents: Codes, nodes: Indices, children: Indices) 
         put(nodes, unite(parents, one, other), nodes.shape[0] + link)
 
 
-@kernel
+@brief_kernel
 def _lift_over_parts(children: Indices, heights: Floats) -> None:
     for merge in range(heights.shape[0]):
         for side in range(2):

@@ -43,11 +43,8 @@ def short_ward(table: Table) -> Merges:
     n, rows = len(table), spell_out(table, used_levels(table))
     # A row per axis; then each cluster's weight, its inverse (NaN once gone), and scratch space.
     means = np.full((rows.shape[1] + 3, round_up(n, STEP)), np.nan)
-    means[:-3, :n], means[-3, :n], means[-2, :n] = (
-        rows.T,
-        table.row_weights(),
-        1 / table.row_weights(),
-    )
+    weights = table.row_weights()
+    means[:-3, :n], means[-3, :n], means[-2, :n] = rows.T, weights, 1 / weights
     queue, links = queue_of(np.arange(n), np.zeros(n)), empty_links(n)
     _merge_all(means, queue, links)
     return links.merges().by_height()

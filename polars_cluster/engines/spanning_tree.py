@@ -16,7 +16,7 @@ from polars_cluster.distances.table import Table
 from polars_cluster.distances.ties import ascending, clearly_below
 from polars_cluster.engines.merges import Links, Merges, add_link, empty_links, find_root, unite
 from polars_cluster.runtime.arrays import Codes, take_rows
-from polars_cluster.runtime.compilation import inlined, kernel
+from polars_cluster.runtime.compilation import brief_kernel, inlined, kernel
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.scalars import as_index, item, put
 from polars_cluster.runtime.threads import run_ranges
@@ -112,7 +112,7 @@ def _skip_own(forest: _Forest, largest: int, start: int, stop: int) -> None:
             put(forest.cursors, one, cursor)
 
 
-@kernel
+@brief_kernel
 def _read_lists(forest: _Forest, largest: int, spent: Codes) -> int:
     """Propose each list's first edge out. Overwrite `spent` with the rest; gives their number."""
     (places, costs), groups, count = forest.lists, forest.groups, 0
@@ -128,7 +128,7 @@ def _read_lists(forest: _Forest, largest: int, spent: Codes) -> int:
     return count
 
 
-@kernel
+@brief_kernel
 def _keep_doubtful(forest: _Forest, spent: Codes) -> int:
     """Move to the front the rows that could beat their component's edge. Gives their number."""
     costs, count = forest.lists.costs, 0
@@ -140,7 +140,7 @@ def _keep_doubtful(forest: _Forest, spent: Codes) -> int:
     return count
 
 
-@kernel
+@brief_kernel
 def _note_found(forest: _Forest, asked: Codes, found: Nearest) -> None:
     last = forest.lists.costs.shape[1] - 1
     for at in range(asked.shape[0]):
@@ -152,7 +152,7 @@ def _note_found(forest: _Forest, asked: Codes, found: Nearest) -> None:
             _propose(forest, one, other, item(found.costs, (at, 0)))
 
 
-@kernel
+@brief_kernel
 def _take_exits(
     forest: _Forest,
     largest: int,

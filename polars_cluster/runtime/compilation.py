@@ -21,7 +21,16 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": Tru
 
 def kernel(function: Function) -> Function:
     """Compile on first call, without the GIL, and keep the machine code on disk."""
-    dispatcher = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
+    return _compiled(function, nogil=True)
+
+
+def brief_kernel(function: Function) -> Function:
+    """For one linear pass on one thread. Handing over the GIL would outlast it on a short table."""
+    return _compiled(function, nogil=False)
+
+
+def _compiled(function: Function, *, nogil: bool) -> Function:
+    dispatcher = numba.njit(nogil=nogil, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     dispatcher._cache = DiskCache(function)
     return cast(Function, dispatcher)
 

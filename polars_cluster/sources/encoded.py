@@ -41,7 +41,8 @@ class EncodedBlocks:
         self._first = self._later = source.open(
             columns, partial(_encode, encoding, take_census), True
         )
-        if not source.keeps_blocks:
+        self.is_local = source.is_local
+        if source.is_local:
             self._later = source.open(columns, partial(_encode, encoding, None))
 
     def __len__(self) -> int:

@@ -41,7 +41,7 @@ class _File(NamedTuple):
 class ParquetSource(Source):
     """Rows that stay on a Dask cluster. It comes from `polars_cluster.dask.scan_parquet`."""
 
-    keeps_blocks = True
+    is_local = False
 
     def __init__(
         self,

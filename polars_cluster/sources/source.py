@@ -20,7 +20,7 @@ Fold: TypeAlias = Callable[[Any, Any, Any], Any]
 
 
 class Source(Frames):
-    keeps_blocks = False
+    is_local = True  # or else afar, where the blocks are kept between passes
     _seen: Fingerprint
 
     @abstractmethod

@@ -56,8 +56,9 @@ def test_a_true_tie_goes_to_the_first_centre(width):
     )
 
 
-def test_rows_whose_hashes_collide_stay_distinct():
-    values = np.random.default_rng(0).integers(4, size=(200, 2)).astype(float)
+@pytest.mark.parametrize("rows", [200, 2000])
+def test_rows_whose_hashes_collide_stay_distinct(rows):
+    values = np.random.default_rng(0).integers(4, size=(rows, 2)).astype(float)
     distinct = distinct_rows(table_of(values), (values[:, 0] > 1).astype(np.uint64))
     assert len(distinct.firsts) == 16
     assert_array_equal(values[distinct.firsts[distinct.groups]], values)

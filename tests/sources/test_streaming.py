@@ -12,6 +12,7 @@ import polars_cluster
 from polars_cluster import ClusterError, ClusterMemoryError, ClusterValueError
 from polars_cluster.namespace import LABELLING_METHODS
 from polars_cluster.runtime import memory
+from polars_cluster.sources.encoded import EncodedBlocks
 from tests.models import samples
 from tests.tables import assert_same_fit, blobs, first_argument, in_chunks, mixed, same_partition
 
@@ -373,3 +374,14 @@ def test_a_huge_outlier_does_not_blur_a_soft_centre():
     frame[1499, "x000"] = 1e200
     for result in both(frame, "gaussian_mixture", 2, scale=None):
         assert result.centers["x000"].to_list() == pytest.approx([frame["x000"][:-1].mean(), 1e200])
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_steps_on_the_doubtful_rows_spare_passes_and_change_nothing(tied, monkeypatch):
+    frame = mixed(12_000).with_columns(w=pl.int_range(pl.len()) % 3 + 0.5)
+    frame = frame.with_columns(pl.col(pl.Float64).round(0)) if tied else frame
+    passes, fold = [], EncodedBlocks.fold
+    monkeypatch.setattr(EncodedBlocks, "fold", lambda *given: passes.append(0) or fold(*given))
+    spread, held = both(frame, k=6, init=frame[:6], tol=0, row_weights="w")
+    assert 1 < len(passes) < spread.summary["iterations"].item() / 2
+    assert_same_fit(spread, held)
