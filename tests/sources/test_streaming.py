@@ -246,7 +246,7 @@ def test_passes_are_few_and_labels_take_none(monkeypatch):
     )
     result = blobs(20_000, 3, 4)[0].lazy().cluster.kmeans(4, init="maxmin", engine="streaming")
     _ = result.labels, result.frame, result.model, repr(result)
-    assert len(passes) == 5 + result.summary["iterations"].item()
+    assert len(passes) == 5 < result.summary["iterations"].item()
 
 
 @pytest.mark.parametrize("name", LABELLING_METHODS)
