@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from polars_cluster.runtime.arrays import Codes, Floats, Indices, Mask, Words, starts_of, take_rows
 from polars_cluster.runtime.compilation import inlined
-from polars_cluster.runtime.scalars import item, prefetch
+from polars_cluster.runtime.scalars import as_index, item, prefetch
 
 # The weights of a table whose rows all count once.
 UNWEIGHTED: Floats = np.empty(0)
@@ -156,4 +156,4 @@ def prefetch_row(rows: Rows, row: int) -> None:
 @inlined
 def rows_ahead(numbers: Floats) -> int:
     """How far ahead a scan should prefetch; the processor alone lags behind masked loads."""
-    return 1 + 512 // (int(numbers.shape[1]) + 1)
+    return 1 + 512 // (as_index(numbers.shape[1]) + 1)

@@ -11,11 +11,11 @@ import numpy as np
 
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Floats, Indices, Mask, read_only
+from polars_cluster.runtime.columns import COLUMN_LANES, next_values
 from polars_cluster.runtime.compilation import inlined, kernel
-from polars_cluster.runtime.scalars import as_index, item, larger, prefetch, put, smaller
+from polars_cluster.runtime.scalars import as_index, item, larger, put, smaller
 from polars_cluster.runtime.threads import run_ranges
 
-_LANES = 8
 MOST_TURNS = 3
 
 
@@ -154,21 +154,11 @@ def _shrinker(size: float) -> float:
 
 
 @inlined
-def _next_values(values: Floats, at: int) -> Any:
-    left = values.shape[0] - at
-    prefetch(values, at + 512)
-    if left >= _LANES:
-        return vec.load(values, at, _LANES)
-    lanes = vec.load_first(values, at, left, _LANES)
-    return vec.select(vec.first_lanes(left, _LANES), lanes, np.nan)
-
-
-@inlined
 def _extent(values: Floats) -> tuple[int, float, float]:
-    low, high = vec.splat(np.inf, _LANES), vec.splat(-np.inf, _LANES)
-    present = vec.splat(0.0, _LANES)
-    for at in range(0, values.shape[0], _LANES):
-        lanes = _next_values(values, at)
+    low, high = vec.splat(np.inf, COLUMN_LANES), vec.splat(-np.inf, COLUMN_LANES)
+    present = vec.splat(0.0, COLUMN_LANES)
+    for at in range(0, values.shape[0], COLUMN_LANES):
+        lanes = next_values(values, at)
         low, high = vec.minimum(lanes, low), vec.maximum(lanes, high)
         present = vec.select(lanes == lanes, present + 1.0, present)
     return values.shape[0] - as_index(vec.total(present)), vec.least(low), vec.greatest(high)
@@ -188,14 +178,14 @@ def _power_sums(
 ) -> tuple[float, ...]:
     """The weighted sums of the powers 0, 1 and 2 of `(value - about) * zoom`, each on both grids;
     and of the power 4."""
-    zero = vec.splat(0.0, _LANES)
+    zero = vec.splat(0.0, COLUMN_LANES)
     mass = mass_rest = first = first_rest = second = second_rest = fourth = zero
-    for at in range(0, values.shape[0], _LANES):
-        lanes = _next_values(values, at)
+    for at in range(0, values.shape[0], COLUMN_LANES):
+        lanes = next_values(values, at)
         present = lanes == lanes
         gap = vec.select(present, lanes * zoom - about * zoom, 0.0)
         if weights.shape[0]:
-            weight = vec.select(present, _next_values(weights, at) * lighten, 0.0)
+            weight = vec.select(present, next_values(weights, at) * lighten, 0.0)
             mass, mass_rest = _add_exactly(weight, grid, mass, mass_rest)
         else:
             weight = vec.select(present, zero + 1.0, 0.0)

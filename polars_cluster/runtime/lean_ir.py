@@ -3,6 +3,7 @@
 Numba keeps each variable, array and range in memory, and rebuilds every tuple that it passes on.
 """
 
+import functools
 from collections import Counter
 from typing import Any
 
@@ -14,6 +15,12 @@ from numba.core.ir import Assign
 from polars_cluster.runtime.lowering import I64, field
 
 _PARTS = (ir.InsertValue, ir.ExtractValue)
+
+
+@functools.cache
+def signature_of(typer: Any, function: Any, arguments: tuple[Any, ...]) -> Any:
+    """Numba would try every template again for each use of an operator."""
+    return typer.resolve_function_type(function, arguments, {})
 
 
 class _Builder(ir.IRBuilder):  # type: ignore[misc]
@@ -89,6 +96,13 @@ class LeanLowering(lowering.Lower):  # type: ignore[misc]
             if isinstance(source, types.Pair):
                 return builder.extract_value(self.loadvar(name), int(operation == "pair_second"))
         return super().lower_expr(kind, expression)
+
+    def lower_binop(self, kind: Any, expression: Any, operator: Any) -> Any:
+        typer, given = self.context.typing_context, self.fndesc.calltypes[expression]
+        function = typer.resolve_value_type(operator)
+        emit = self.context.get_function(function, signature_of(typer, function, given.args))
+        values = tuple(map(self._cast_var, (expression.lhs, expression.rhs), given.args))
+        return self.context.cast(self.builder, emit(self.builder, values), given.return_type, kind)
 
     def _slot(self, name: str) -> Any:
         if name not in self.varmap:

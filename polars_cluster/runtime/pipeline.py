@@ -12,7 +12,7 @@ from typing import Any
 from numba.core import codegen, compiler, ir, ir_utils, ssa, typed_passes, untyped_passes
 from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 
-from polars_cluster.runtime.lean_ir import LeanLowering
+from polars_cluster.runtime.lean_ir import LeanLowering, signature_of
 
 
 class _KernelLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -71,6 +71,31 @@ def _fix_constant_indices(block: Any) -> None:
             statement.value = ir.Expr.static_getitem(value.value, index, value.index, value.loc)
 
 
+class _RememberingTyper:
+    def __init__(self, typer: Any) -> None:
+        self._typer = typer
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._typer, name)
+
+    def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
+        if keywords:
+            return self._typer.resolve_function_type(function, arguments, keywords)
+        return signature_of(self._typer, function, tuple(arguments))
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Infer(typed_passes.BaseTypeInference):  # type: ignore[misc]
+    _name = "polars_cluster_inference"
+
+    def run_pass(self, state: Any) -> Any:
+        typer, state.typingctx = state.typingctx, _RememberingTyper(state.typingctx)
+        try:
+            return super().run_pass(state)
+        finally:
+            state.typingctx = typer
+
+
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _Lower(typed_passes.BaseNativeLowering):  # type: ignore[misc]
     _name = "polars_cluster_lowering"
@@ -86,7 +111,7 @@ _PASSES = (
     untyped_passes.FixupArgs,
     untyped_passes.IRProcessing,
     _Prepare,
-    typed_passes.NopythonTypeInference,
+    _Infer,
     _Lower,
     typed_passes.NoPythonBackend,
 )

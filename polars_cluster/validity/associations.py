@@ -8,13 +8,14 @@ levels, Cramér's V. A missing number takes its column's mean.
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Codes, Floats, read_only, sum_by
-from polars_cluster.runtime.compilation import inlined, kernel
+from polars_cluster.runtime.columns import COLUMN_LANES, next_values
+from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.memory import require_memory
 from polars_cluster.runtime.scalars import larger
 from polars_cluster.runtime.threads import map_items
@@ -23,7 +24,6 @@ Association: TypeAlias = Literal["pearson", "spearman", "cosine"]
 
 # A share of a variance that is smaller than this is rounding.
 _FLAT = 1e-12
-_LANES = 16
 
 
 def associations(
@@ -92,42 +92,36 @@ def _mid_ranks(values: Floats, shares: Floats) -> Floats:
     return np.where(np.isnan(values), np.nan, (np.cumsum(totals) - totals / 2)[groups])
 
 
-@inlined
-def _lanes(values: Floats, at: int) -> Any:
-    """NaN past the end."""
-    left = values.shape[0] - at
-    return vec.select(
-        vec.first_lanes(left, _LANES), vec.load_first(values, at, left, _LANES), np.nan
-    )
-
-
 @kernel
 def _to_unit(values: Floats, shares: Floats, roots: Floats, centred: bool, out: Floats) -> bool:
     """Overwrite `out` with the values, filled and times the roots, at length 1 or else 0."""
-    count, zeros = values.shape[0], vec.splat(0.0, _LANES)
+    count, zeros = values.shape[0], vec.splat(0.0, COLUMN_LANES)
     lows, highs = zeros + np.inf, zeros - np.inf
-    for at in range(0, count, _LANES):
-        lows, highs = vec.minimum(_lanes(values, at), lows), vec.maximum(_lanes(values, at), highs)
+    for at in range(0, count, COLUMN_LANES):
+        lows, highs = (
+            vec.minimum(next_values(values, at), lows),
+            vec.maximum(next_values(values, at), highs),
+        )
     # Halves cannot overflow, and taking off a value first keeps the digits under a large offset.
     low, high = vec.least(lows) / 2, vec.greatest(highs) / 2
     start = low if centred else 0.0
     size = larger(larger(high - start, start - low), 5e-324)
     sums = masses = squares = zeros
-    for at in range(0, count, _LANES):
-        lanes = (_lanes(values, at) * 0.5 - start) / size
+    for at in range(0, count, COLUMN_LANES):
+        lanes = (next_values(values, at) * 0.5 - start) / size
         vec.store_first(out, at, count - at, lanes)
-        sums = vec.select(lanes == lanes, vec.fma(lanes, _lanes(shares, at), sums), sums)
-        masses = vec.select(lanes == lanes, masses + _lanes(shares, at), masses)
+        sums = vec.select(lanes == lanes, vec.fma(lanes, next_values(shares, at), sums), sums)
+        masses = vec.select(lanes == lanes, masses + next_values(shares, at), masses)
     mean = vec.total(sums) / larger(vec.total(masses), 5e-324)
-    for at in range(0, count, _LANES):
-        lanes = _lanes(out, at)
+    for at in range(0, count, COLUMN_LANES):
+        lanes = next_values(out, at)
         lanes = vec.select(lanes == lanes, lanes, mean) - mean * centred
-        lanes = lanes * vec.load_first(roots, at, count - at, _LANES)
+        lanes = lanes * vec.load_first(roots, at, count - at, COLUMN_LANES)
         vec.store_first(out, at, count - at, lanes)
         squares = vec.fma(lanes, lanes, squares)
     length = math.sqrt(vec.total(squares))
-    for at in range(0, count if length else 0, _LANES):
-        vec.store_first(out, at, count - at, _lanes(out, at) * (1.0 / length))
+    for at in range(0, count if length else 0, COLUMN_LANES):
+        vec.store_first(out, at, count - at, next_values(out, at) * (1.0 / length))
     return length > 0.0
 
 
