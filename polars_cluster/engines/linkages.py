@@ -71,10 +71,14 @@ def _budget(count: int) -> float:
     return min(MATRIX_BUDGET, memory_limit() / 3) if count > FEW_ROWS else MATRIX_BUDGET
 
 
+def matrix_fits(count: int) -> bool:
+    return 8 * count * (count + 200) <= _budget(count)
+
+
 def _suits_matrix(table: Table) -> bool:
     """In many dimensions, a search of the tree costs as much as measuring a whole row."""
     count, axes = len(table), table.width + table.codes_per_row
-    return count <= _MATRIX_ROWS_PER_AXIS * axes and 8 * count * (count + 200) <= _budget(count)
+    return count <= _MATRIX_ROWS_PER_AXIS * axes and matrix_fits(count)
 
 
 def _by_centres(rule: Rule, table: Table, progress: Progress) -> Merges:

@@ -19,7 +19,7 @@ from polars_cluster.runtime.scalars import item, lowest_bit, put
 
 # Leaders that a row is measured against one by one.
 _MOST_AT_HAND = 512
-_POOL = 8192
+_POOL, _AHEAD = 8192, 16
 
 
 def leader(threshold: float, task: Task) -> Partitions:
@@ -148,8 +148,15 @@ def _farthest_first(task: Task, rows: Indices, nearest: Floats, limit: float) ->
         nearest[pool],
         list[int](),
     )
+    ahead = dict[int, Floats]()
     while nearest[place := first_least(-nearest)] > floor * (1 + 4 * TIE) or not found:
+        if place not in ahead:
+            likely = np.array([place])
+            if space.head_start and len(found) >= _AHEAD:
+                # Wide rows are quicker to measure together, and the farthest tend to stay so.
+                likely = np.union1d(likely, np.argsort(-nearest)[: _AHEAD - 1])
+            ahead = dict(zip(likely.tolist(), all_pairs(space.take(likely), space), strict=True))
         found.append(int(rows[pool[place]]))
-        np.minimum(nearest, all_pairs(space.take(np.array([place])), space)[0], out=nearest)
+        np.minimum(nearest, ahead.pop(place), out=nearest)
         task.progress.advance()
     return found

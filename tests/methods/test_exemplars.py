@@ -204,3 +204,11 @@ def test_a_huge_threshold_gives_one_cluster():
 def test_errors_name_the_cause(method, first, options, message):
     with pytest.raises(ClusterError, match=message):
         getattr(polars_cluster, method)(mixed(20), first, **options)
+
+
+@pytest.mark.parametrize("theta", [0.1, 0.5])
+def test_maxmin_on_wide_rows_with_many_centres(theta):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"vector": rng.random((400, 9 if theta > 0.1 else 3)).repeat(20, axis=1)})
+    matrix = matrix_of(frame)
+    assert_follows(frame.cluster.maxmin(theta), matrix, oracles.maxmin(matrix, theta))

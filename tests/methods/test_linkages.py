@@ -245,3 +245,10 @@ def test_a_matrix_that_cannot_fit_is_refused():
         ClusterMemoryError, match=r"(?s)500,000 distinct rows.*2,000\.8 GB.*`summarize`"
     ):
         blobs(500_000, 2, 2)[0].cluster.hierarchical(linkage="flexible")
+
+
+def test_a_wide_divisive_tree_is_the_same_without_its_matrix(monkeypatch):
+    frame = blobs(300, 60, 4)[0]
+    tree = frame.cluster.divisive().dendrogram
+    monkeypatch.setattr(linkages, "MATRIX_BUDGET", 0)
+    assert tree.equals(frame.cluster.divisive().dendrogram)
