@@ -100,7 +100,12 @@ def _about_shapes(method: Callable[..., Clustering[Any]], setting: Any) -> None:
     _metrics()
     _about_centres(method, setting)
     method(_table(3000)[["spend", "age"]], setting)
-    method(pl.DataFrame({"vector": np.random.default_rng(0).normal(size=(1500, 9))}), setting)
+
+
+def _spectral() -> None:
+    _about_shapes(spectral, 3)
+    # Only a graph that is not thin goes through the filter.
+    spectral(pl.DataFrame({"vector": np.random.default_rng(0).normal(size=(1500, 9))}), 3)
 
 
 def _use_tree(cut: HierarchyCut[Any], frame: pl.DataFrame) -> None:
@@ -160,7 +165,7 @@ _RUNS: dict[str, Callable[[], None]] = {
     "dbscan": partial(_about_shapes, dbscan, None),
     "hdbscan": partial(_about_shapes, hdbscan, 5),
     "grid": partial(_about_shapes, grid, None),
-    "spectral": partial(_about_shapes, spectral, 3),
+    "spectral": _spectral,
     "fractal": partial(_about_shapes, fractal, 3),
     "hierarchical": _hierarchical,
     "divisive": _divisive,

@@ -37,9 +37,8 @@ class Packet(NamedTuple):
     # is the XOR of the two names, which breaks ties, and in its lowest bits the point's place.
     costs: Floats
     tags: Indices
-    slopes: (
-        Singles  # (D, SPAN), -2 times the queries as seen from the current leaf; or those packed
-    )
+    # (D, SPAN), -2 times the queries as seen from the current leaf; or those, packed
+    slopes: Singles
     codes: Singles  # (C, SPAN)
     # (4, SPAN): a better point's zoomed squared distance is within rate * its slack + base;
     # then a lower bound on each query's squared distance from the leaf's origin; that distance

@@ -54,8 +54,9 @@ def require_points_memory(table: Table, job: str, way_out: str, more_per_row: fl
 
 def points_of(table: Table) -> Points:
     holders = table.holders()
-    coded = _coded_columns(table, holders)
-    axes, values, in_tail = _place_levels(table, holders, coded)
+    columns = _plain_columns(table, holders)
+    coded = _coded_among(columns)
+    axes, values, in_tail = _place_levels(table, holders, columns, coded)
     width, codes, rows = table.width, table.rows.codes, table.code_owners()
     dense = np.zeros((len(table), max(width + int(axes.max(initial=-1)) + 1, 1)))
     dense[:, :width] = table.rows.numbers
@@ -76,29 +77,32 @@ def points_of(table: Table) -> Points:
     return Points(dense, heads, tails, by_column, mismatches)
 
 
-def _coded_columns(table: Table, holders: Indices) -> list[Indices]:
-    """The held levels of each column that is left once the smallest have their dense axes."""
+def _plain_columns(table: Table, holders: Indices) -> list[Indices]:
+    """The held levels of each column that has one level a row."""
     _, starts, leads, _ = table.levels
-    columns = [
+    return [
         start + np.flatnonzero(holders[start:stop])
         for start, stop in itertools.pairwise(starts)
         if leads[start:stop].all()
     ]
+
+
+def _coded_among(columns: list[Indices]) -> list[Indices]:
+    """Those that are left once the smallest have their dense axes."""
     columns = sorted((held for held in columns if len(held) > 2), key=len)
     totals = np.cumsum([len(held) for held in columns])
     return columns[totals.searchsorted(UNCODED_LEVELS, "right") :]
 
 
 def _place_levels(
-    table: Table, holders: Indices, coded: list[Indices]
+    table: Table, holders: Indices, columns: list[Indices], coded: list[Indices]
 ) -> tuple[Indices, Floats, Mask]:
     """Per level: its dense axis or -1, a holder's coordinate, and whether it goes in the tails."""
-    weights, starts, leads, _ = table.levels
+    weights = table.levels.weights
     worth = weights * holders * np.maximum(len(table) - holders, 0)
     values, twins = np.sqrt(weights), np.arange(len(weights))
-    for start, stop in itertools.pairwise(starts):
-        held = start + np.flatnonzero(holders[start:stop])
-        if len(held) == 2 and leads[start:stop].all():
+    for held in columns:
+        if len(held) == 2:
             # Two levels need only one axis.
             values[held] = np.array([-0.5, 0.5]) * np.sqrt(weights[held].sum())
             worth[held], twins[held] = (0.0, np.inf), held[1]

@@ -125,7 +125,7 @@ class Table:
                 take_rows(codes.reshape(len(self), slots), indices).reshape(-1) if slots else codes
             )
         rows = Rows(take_rows(numbers, indices), codes, slots, starts, weights)
-        return type(self)(rows, self.levels, self.lows, self.ranges, self.unit)
+        return replace(self, rows=rows)
 
     def subset(self, indices: Indices) -> Self:
         """These rows, each with the weight that it has here."""

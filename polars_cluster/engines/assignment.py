@@ -68,7 +68,7 @@ class _Queue(NamedTuple):
 def rows_per_block(table: Table, k: int) -> int:
     """Fixed by the table, not the threads; long enough that merging a block's sums is cheap.
 
-    Where that would leave only a block or two, scoring is dear enough to be worth sharing out.
+    But where merging is dear, so is scoring, and there are still blocks to share among threads.
     """
     merge_cost = 0.4 * k * sums_length(table)
     rows = max(len(table) // 64, int(16 * merge_cost / table.row_cost))

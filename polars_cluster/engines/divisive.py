@@ -1,4 +1,4 @@
-"""Divisive analysis (DIANA; Kaufman and Rousseeuw, 1990) in linear memory.
+"""Divisive analysis (DIANA; Kaufman and Rousseeuw, 1990), in linear memory unless rows are wide.
 
 A cluster splits at the height of its diameter. The member that is farthest from the rest on
 average starts a splinter group, which then takes, one by one, whoever is most nearer to it than to
@@ -10,8 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_cluster.distances.space import Space, Targets, measure, scratch_for, tile_words
+from polars_cluster.distances.geometry import Geometry
+from polars_cluster.distances.pairs import all_pairs
+from polars_cluster.distances.space import WIDE, Space, Targets, measure, scratch_for, tile_words
 from polars_cluster.distances.ties import TIE
+from polars_cluster.engines.linkages import matrix_fits
 from polars_cluster.engines.merges import Links, Merges
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Floats, Indices
@@ -46,6 +49,11 @@ class _Members(NamedTuple):
 def divide(space: Space, weights: Floats, progress: Progress) -> Merges:
     """Split the rows, which should be distinct, down to single ones."""
     count = len(space)
+    if space.words.shape[1] >= WIDE and matrix_fits(count):
+        # Each pair is needed several times, and a wide one is dear to measure.
+        progress.stage("measuring pairs", count)
+        looked_up, places = Geometry.of_matrix(all_pairs(space, space, progress))
+        space = looked_up.space(places)
     figures, rows = np.zeros((8, count)), np.arange(count)
     figures[_WEIGHT], figures[_SELF] = (
         weights / weights.max(),

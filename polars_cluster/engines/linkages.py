@@ -71,8 +71,12 @@ def _budget(count: int) -> float:
     return min(MATRIX_BUDGET, memory_limit() / 3) if count > FEW_ROWS else MATRIX_BUDGET
 
 
+def _matrix_bytes(count: int) -> int:
+    return 8 * count * (count + 200)
+
+
 def matrix_fits(count: int) -> bool:
-    return 8 * count * (count + 200) <= _budget(count)
+    return _matrix_bytes(count) <= _budget(count)
 
 
 def _suits_matrix(table: Table) -> bool:
@@ -111,7 +115,7 @@ def _flexible(rule: Rule, geometry: Geometry, table: Table, progress: Progress) 
     """The weights count equal rows."""
     count = len(table)
     require_memory(
-        8 * count * (count + 200),
+        _matrix_bytes(count),
         f"a flexible linkage holds the distances of all pairs, so on {count:,} distinct rows it",
         "pass `summarize`, or use linkage='average', which needs no such matrix.",
     )

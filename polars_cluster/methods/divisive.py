@@ -5,8 +5,6 @@ from typing import Any, Unpack, overload
 
 from polars_cluster.distances.geometry import Geometry
 from polars_cluster.distances.metrics import MetricName
-from polars_cluster.distances.pairs import all_pairs
-from polars_cluster.distances.space import WIDE
 from polars_cluster.distances.table import Table
 from polars_cluster.encoding.inputs import AnyTable, ArrowStream, Frame
 from polars_cluster.encoding.options import (
@@ -20,7 +18,6 @@ from polars_cluster.encoding.options import (
     Scale,
 )
 from polars_cluster.engines.divisive import divide
-from polars_cluster.engines.linkages import matrix_fits
 from polars_cluster.engines.merges import Merges
 from polars_cluster.methods.keywords import documented
 from polars_cluster.methods.shared import check_metric
@@ -114,10 +111,4 @@ def divisive(
 
 
 def _engine(geometry: Geometry, table: Table, progress: Progress) -> Merges:
-    space = geometry.space(table)
-    if space.words.shape[1] >= WIDE and matrix_fits(len(space)):
-        # Each pair is needed several times, and a wide one is dear to measure.
-        progress.stage("measuring pairs", len(space))
-        looked_up, places = Geometry.of_matrix(all_pairs(space, space, progress))
-        space = looked_up.space(places)
-    return divide(space, table.row_weights(), progress)
+    return divide(geometry.space(table), table.row_weights(), progress)

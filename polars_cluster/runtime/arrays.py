@@ -19,7 +19,9 @@ Bytes: TypeAlias = NDArray[np.uint8]
 Mask: TypeAlias = NDArray[np.bool_]
 
 _CACHE_LINE = 64
-_FEW_ROWS, _FEW_CELLS = 2**11, 2**14
+_FEW_CELLS = 2**14
+# Taking so few rows from so small an array is over before it could be shared out.
+_FEW_TAKEN, _SMALL_ARRAY = 2**11, 2**14
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -38,7 +40,7 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 def take_rows(array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
     """`array[rows]`, on several threads. The rows must exist, and count from the start."""
-    if rows.size < _FEW_ROWS and array.size < _FEW_CELLS:
+    if rows.size < _FEW_TAKEN and array.size < _SMALL_ARRAY:
         return array.take(rows, axis=0, mode="clip")
     out = np.empty(rows.shape + array.shape[1:], array.dtype)
 
