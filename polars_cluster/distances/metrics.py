@@ -61,6 +61,11 @@ class Metric:
         return self.learns in ("divisors", "matrix")
 
     @property
+    def is_fixed(self) -> bool:
+        """Whether it is one formula of two encoded rows, whichever others were fitted."""
+        return not (self.learns or self.transforms or self.reading.gaps)
+
+    @property
     def is_euclidean(self) -> bool:
         return self.curve == ROOT
 

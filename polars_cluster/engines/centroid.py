@@ -17,7 +17,14 @@ from polars_cluster.distances.points import blend_points, points_of, require_poi
 from polars_cluster.distances.table import Table
 from polars_cluster.distances.tiles import viewpoint_of
 from polars_cluster.distances.walk import Candidates, leaf_size_for, packet_cost
-from polars_cluster.engines.closest_pair import Queue, cheapest, note_merge, note_search, queue_of
+from polars_cluster.engines.closest_pair import (
+    Queue,
+    cheapest,
+    empty_queue,
+    note_merge,
+    note_search,
+    open_queue,
+)
 from polars_cluster.engines.merges import Links, Merges, add_link, empty_links
 from polars_cluster.runtime.arrays import Codes, Floats, Indices
 from polars_cluster.runtime.compilation import kernel
@@ -58,11 +65,10 @@ def _merge_most(
     candidates, room = clusters.candidates, len(clusters.weights)
     fit_tree(tree, candidates.points, candidates.slacks)
     first = find_nearest(tree, candidates, np.arange(room, dtype=np.int32), progress)
-    partners = clusters.numbers[first.places[clusters.places, 0]]
-    queue, packet = (
-        queue_of(partners, first.costs[clusters.places, 0]),
-        empty_packet(tree, candidates.points.tails),
-    )
+    queue = empty_queue(room)
+    queue.partners[:] = clusters.numbers[first.places[clusters.places, 0]]
+    queue.costs[:-1] = first.costs[clusters.places, 0]
+    queue, packet = open_queue(queue), empty_packet(tree, candidates.points.tails)
     done = len(links.heights) + 1 - room
     goal = done + (room // 3 if room > 1000 else room - 1)
     searches = 1 + int(5e8 / packet_cost(candidates))

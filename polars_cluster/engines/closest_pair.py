@@ -28,13 +28,39 @@ class Queue(NamedTuple):
     changed: Indices  # (m,), and after its last merge
 
 
-def queue_of(partners: Indices, costs: Floats) -> Queue:
-    count = len(partners)
-    leaves = 1 << (count - 1).bit_length()
-    winners = np.minimum(np.arange(-leaves, leaves), count)
-    costs = np.concatenate([np.minimum(costs, 1e308), [np.inf]])
-    queue = Queue(partners, costs, winners, *np.zeros((2, count), np.int64))
-    _play_all(queue)
+def empty_queue(count: int) -> Queue:
+    """Room for up to so many clusters, for `opened`."""
+    partners, searched, changed = np.empty((3, count), np.int64)
+    return Queue(partners, np.empty(count + 1), np.empty(4 * count, np.int64), searched, changed)
+
+
+def open_queue(room: Queue) -> Queue:
+    """Once all its partners and costs have been written."""
+    return room._replace(winners=room.winners[: _open(room)])
+
+
+@inlined
+def opened(room: Queue, count: int) -> Queue:
+    """The queue of the first `count` clusters, whose partners and costs have been written."""
+    leaves = 1
+    while leaves < count:
+        leaves *= 2
+    queue = Queue(
+        room.partners[:count],
+        room.costs[: count + 1],
+        room.winners[: 2 * leaves],
+        room.searched[:count],
+        room.changed[:count],
+    )
+    for one in range(count):
+        put(queue.costs, one, smaller(item(queue.costs, one), 1e308))
+        put(queue.searched, one, 0)
+        put(queue.changed, one, 0)
+    put(queue.costs, count, np.inf)
+    for leaf in range(leaves):
+        put(queue.winners, leaves + leaf, smaller(leaf, count))
+    for match in range(leaves - 1, 0, -1):
+        _play(queue, match)
     return queue
 
 
@@ -88,6 +114,6 @@ def _play(queue: Queue, match: int) -> None:
 
 
 @brief_kernel
-def _play_all(queue: Queue) -> None:
-    for match in range(queue.winners.shape[0] // 2 - 1, 0, -1):
-        _play(queue, match)
+def _open(room: Queue) -> int:
+    size: int = opened(room, room.partners.shape[0]).winners.shape[0]
+    return size

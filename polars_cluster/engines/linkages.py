@@ -1,5 +1,6 @@
 """The linkages, and the engine that builds each one's tree."""
 
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -11,14 +12,15 @@ from polars_cluster.distances.packing import points_space
 from polars_cluster.distances.table import Table
 from polars_cluster.engines.centroid import centroid_linkage
 from polars_cluster.engines.first_merges import Clusters, merge_neighbours
-from polars_cluster.engines.lance_williams import merge_by_matrix
+from polars_cluster.engines.long_matrix import merge_by_matrix
 from polars_cluster.engines.medoid import medoid_linkage
 from polars_cluster.engines.members import Rule
-from polars_cluster.engines.merges import Merges, empty_links
+from polars_cluster.engines.merges import Links, Merges, empty_links
+from polars_cluster.engines.short_matrix import short_matrix
 from polars_cluster.engines.short_ward import is_short, short_ward
 from polars_cluster.engines.spanning_tree import single_linkage
 from polars_cluster.engines.ward import ward
-from polars_cluster.runtime.arrays import Floats
+from polars_cluster.runtime.arrays import Floats, spans_of, starts_of
 from polars_cluster.runtime.memory import memory_limit, require_memory
 from polars_cluster.runtime.progress import Progress
 
@@ -35,21 +37,65 @@ MATRIX_BUDGET = 2.75e9
 # With fewer rows, the whole matrix is quicker than finding neighbours first.
 FEW_ROWS = 1500
 _MATRIX_ROWS_PER_AXIS = 100
+# Up to so many pairs times axes, one thread has merged a table before others would have started.
+SHORT_WORK = 4e6
+_RULES: dict[Linkage, Rule] = {
+    "single": Rule(nearest=True),
+    "complete": Rule(farthest=True),
+    "average": Rule(by_weight=True),
+    "weighted": Rule(),
+    "centroid": Rule(by_weight=True, of_centres=True),
+    "median": Rule(of_centres=True),
+}
 
 
 def agglomerate(
+    linkage: Linkage, beta: float, geometry: Geometry, tables: Sequence[Table], progress: Progress
+) -> list[Merges]:
+    """Merge each table's rows, which should be distinct. Heights are in the tables' unit."""
+    short = [at for at, table in enumerate(tables) if _is_short(linkage, table)]
+    found = _merge_short(linkage, geometry, [tables[at] for at in short]) if short else []
+    done = dict(zip(short, found, strict=True))
+    return [
+        done.get(at) or _merge_long(linkage, beta, geometry, table, progress)
+        for at, table in enumerate(tables)
+    ]
+
+
+def _is_short(linkage: Linkage, table: Table) -> bool:
+    if linkage == "ward":
+        return is_short(table)
+    axes = table.width + table.codes_per_row
+    return linkage in _RULES and len(table) ** 2 * (axes + 10) <= SHORT_WORK
+
+
+def _merge_short(linkage: Linkage, geometry: Geometry, tables: list[Table]) -> list[Merges]:
+    table, starts = tables[0], starts_of([len(each) for each in tables])
+    table = table.followed_by(*tables[1:], weighted=True) if tables[1:] else table
+    if linkage == "ward":
+        of_centres, links = False, short_ward(table, starts)
+    else:
+        of_centres = (rule := _RULES[linkage]).of_centres
+        space = points_space(table, SQUARE) if of_centres else geometry.space(table)
+        links = short_matrix(space, rule, table.row_weights(), starts)
+    # The other linkages never fall, but by rounding.
+    finish = np.sqrt if of_centres else np.maximum.accumulate
+    return [
+        Links(links.rows[span][:-1], finish(links.heights[span][:-1])).merges()
+        for span in spans_of(starts)
+    ]
+
+
+def _merge_long(
     linkage: Linkage, beta: float, geometry: Geometry, table: Table, progress: Progress
 ) -> Merges:
-    """Merge the rows, which should be distinct. Heights are in the table's unit."""
     if len(table) == 1:
         return empty_links(1).merges()
     match linkage:
         case "ward":
-            return short_ward(table) if is_short(table) else ward(table, progress)
+            return ward(table, progress)
         case "centroid" | "median" if _suits_matrix(table):
-            return _by_centres(
-                Rule(by_weight=linkage == "centroid", of_centres=True), table, progress
-            )
+            return _by_centres(_RULES[linkage], table, progress)
         case "centroid" | "median":
             return centroid_linkage(table, progress, median=linkage == "median")
         case "single":
@@ -59,7 +105,7 @@ def agglomerate(
         case "flexible" | "flexible_average":
             rule = Rule(by_weight=linkage == "flexible_average", beta=beta)
             return _flexible(rule, geometry, table, progress)
-    return _by_members(Rule(linkage == "complete", linkage == "average"), geometry, table, progress)
+    return _by_members(_RULES[linkage], geometry, table, progress)
 
 
 def _singletons(table: Table, shares: Floats) -> Clusters:

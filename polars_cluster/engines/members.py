@@ -25,6 +25,7 @@ class Rule(NamedTuple):
     by_weight: bool = False  # whether that mean counts the clusters' weights
     beta: float = 0.0  # the part that the distance within the pair has in it
     of_centres: bool = False  # whether the distances are squared ones between the clusters' centres
+    nearest: bool = False  # the smaller, and not a mean
 
 
 class Members(NamedTuple):

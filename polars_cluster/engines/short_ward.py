@@ -1,4 +1,4 @@
-"""Ward linkage for short tables, in one compiled call: the closest pair, from a scan of all means.
+"""Ward linkage for short tables, many in one compiled call: the closest pair, from a scan of means.
 
 A search takes O(n p) time, and a merge usually needs about three.
 """
@@ -7,20 +7,21 @@ import math
 
 import numpy as np
 
-from polars_cluster.distances.table import Table
-from polars_cluster.distances.transforms import spell_out, used_levels
+from polars_cluster.distances.table import Rows, Table, code_span, weight_of
+from polars_cluster.distances.transforms import used_levels
 from polars_cluster.engines.closest_pair import (
     STEP,
     Queue,
     cheapest,
+    empty_queue,
     first_near,
     note_merge,
     note_search,
-    queue_of,
+    opened,
 )
-from polars_cluster.engines.merges import Links, Merges, add_link, empty_links
+from polars_cluster.engines.merges import Links, add_link, empty_links
 from polars_cluster.runtime import vectors as vec
-from polars_cluster.runtime.arrays import Floats, round_up
+from polars_cluster.runtime.arrays import Floats, Indices, aligned_empty, round_up
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.scalars import item, larger, put, smaller
 
@@ -28,68 +29,111 @@ from polars_cluster.runtime.scalars import item, larger, put, smaller
 MOST_WORK = 1e7
 # Ties among many levels would make the queue repeat its searches.
 _MOST_LEVELS = 64
+# The rows of `means` before its axes: each cluster's weight, its inverse (NaN once gone), and room.
+_WEIGHTS, _INVERSES, _COSTS, _AXES = range(4)
+_NO_AXIS = 0
 
 
 def is_short(table: Table) -> bool:
-    pairs = len(table) ** 2
+    pairs, levels = len(table) ** 2, len(table.levels.weights)
     if pairs * (table.width + 4) > MOST_WORK:
         return False
-    levels = int(used_levels(table).sum())
+    levels = levels and int(used_levels(table).sum())
     return levels <= _MOST_LEVELS and pairs * (table.width + levels + 4) <= MOST_WORK
 
 
-def short_ward(table: Table) -> Merges:
-    """Merge the rows, which should be distinct, into one cluster."""
-    n, rows = len(table), spell_out(table, used_levels(table))
-    # A row per axis; then each cluster's weight, its inverse (NaN once gone), and scratch space.
-    means = np.full((rows.shape[1] + 3, round_up(n, STEP)), np.nan)
-    weights = table.row_weights()
-    means[:-3, :n], means[-3, :n], means[-2, :n] = rows.T, weights, 1 / weights
-    queue, links = queue_of(np.arange(n), np.zeros(n)), empty_links(n)
-    _merge_all(means, queue, links)
-    return links.merges().by_height()
+def short_ward(table: Table, starts: Indices) -> Links:
+    """Merge each run of distinct rows into one cluster. Its links begin at its start."""
+    longest, roots = int(np.diff(starts).max()), np.sqrt(table.levels.weights)
+    shape = _AXES + table.width + min(len(roots), _MOST_LEVELS), round_up(longest, STEP) + 8
+    means, axes = aligned_empty(shape, np.float64), np.full(len(roots), _NO_AXIS)
+    links = empty_links(len(table) + 1)
+    _merge_runs(table.rows, roots, starts, axes, means, empty_queue(longest), links)
+    return links
 
 
 @kernel
-def _merge_all(means: Floats, queue: Queue, links: Links) -> None:
-    width, count, done, step = means.shape[0] - 3, queue.partners.shape[0], 0, 0
-    while done < count - 1:
-        one, other, closest = cheapest(queue)
-        if step < count:
-            # Every cluster searches once before the first merge.
-            one, step = step, step + 1
-        elif closest:
-            height = math.sqrt(2 * item(queue.costs, one))
-            one, other = smaller(one, other), larger(one, other)
-            add_link(links, done, one, other, height)
-            weight = item(means, (width, one)) + item(means, (width, other))
-            share = item(means, (width, other)) / weight
-            for axis in range(width):
-                ours = item(means, (axis, one))
-                put(means, (axis, one), ours + (item(means, (axis, other)) - ours) * share)
-            put(means, (width, one), weight)
-            put(means, (width + 1, one), 1 / weight)
-            put(means, (width + 1, other), np.nan)
-            done += 1
-            note_merge(queue, one, other, done)
-        if done < count - 1:
-            partner, cost = _cheapest_partner(means, one)
-            note_search(queue, one, partner, cost, done)
+def _merge_runs(
+    rows: Rows,
+    roots: Floats,
+    starts: Indices,
+    axes: Indices,
+    means: Floats,
+    room: Queue,
+    links: Links,
+) -> None:
+    for run in range(starts.shape[0] - 1):
+        first, count = item(starts, run), item(starts, run + 1) - item(starts, run)
+        width = (count + STEP - 1) // STEP * STEP
+        end = _lay_out(rows, roots, first, count, width, axes, means)
+        for one in range(count):
+            room.partners[one], room.costs[one] = _cheapest_partner(means, end, width, one)
+        queue, done = opened(room, count), 0
+        while done < count - 1:
+            one, other, closest = cheapest(queue)
+            if closest:
+                height = math.sqrt(2 * item(queue.costs, one))
+                one, other = smaller(one, other), larger(one, other)
+                add_link(links, first + done, one, other, height)
+                _merge(means, end, one, other)
+                done += 1
+                note_merge(queue, one, other, done)
+            if done < count - 1:
+                partner, cost = _cheapest_partner(means, end, width, one)
+                note_search(queue, one, partner, cost, done)
 
 
 @inlined
-def _cheapest_partner(means: Floats, one: int) -> tuple[int, float]:
+def _lay_out(
+    rows: Rows, roots: Floats, first: int, count: int, width: int, axes: Indices, means: Floats
+) -> int:
+    """A level gets an axis when it is first met. Gives the end of the axes."""
+    end: int = _AXES + rows.numbers.shape[1]
+    for one in range(width):
+        # Spare places repeat the last row, and count as gone.
+        row = first + smaller(one, count - 1)
+        put(means, (_WEIGHTS, one), weight_of(rows, row))
+        put(means, (_INVERSES, one), 1 / weight_of(rows, row) if one < count else np.nan)
+        for axis in range(rows.numbers.shape[1]):
+            put(means, (_AXES + axis, one), item(rows.numbers, (row, axis)))
+        start, stop = code_span(rows, row)
+        for level in rows.codes[start:stop]:
+            if item(roots, level) > 0.0:
+                if item(axes, level) == _NO_AXIS:
+                    put(axes, level, end)
+                    for at in range(0, width, STEP):
+                        vec.store(means, (end, at), vec.splat(0.0, STEP))
+                    end += 1
+                put(means, (item(axes, level), one), item(roots, level))
+    for level in rows.codes[code_span(rows, first)[0] : code_span(rows, first + count - 1)[1]]:
+        put(axes, level, _NO_AXIS)
+    return end
+
+
+@inlined
+def _merge(means: Floats, end: int, kept: int, gone: int) -> None:
+    weight = item(means, (_WEIGHTS, kept)) + item(means, (_WEIGHTS, gone))
+    share = item(means, (_WEIGHTS, gone)) / weight
+    for axis in range(_AXES, end):
+        ours = item(means, (axis, kept))
+        put(means, (axis, kept), ours + (item(means, (axis, gone)) - ours) * share)
+    put(means, (_WEIGHTS, kept), weight)
+    put(means, (_INVERSES, kept), 1 / weight)
+    put(means, (_INVERSES, gone), np.nan)
+
+
+@inlined
+def _cheapest_partner(means: Floats, end: int, width: int, one: int) -> tuple[int, float]:
     """The first of the cheapest."""
-    width, lows = means.shape[0] - 3, vec.splat(np.inf, STEP)
-    slack = item(means, (width + 1, one))
-    put(means, (width + 1, one), np.nan)
-    for at in range(0, means.shape[1], STEP):
+    lows, slack = vec.splat(np.inf, STEP), item(means, (_INVERSES, one))
+    put(means, (_INVERSES, one), np.nan)
+    for at in range(0, width, STEP):
         squares = vec.splat(0.0, STEP)
-        for axis in range(width):
+        for axis in range(_AXES, end):
             gap = vec.load(means, (axis, at), STEP) - item(means, (axis, one))
             squares = vec.fma(gap, gap, squares)
-        costs = squares / (vec.load(means, (width + 1, at), STEP) + slack)
-        vec.store(means, (width + 2, at), costs)
+        costs = squares / (vec.load(means, (_INVERSES, at), STEP) + slack)
+        vec.store(means, (_COSTS, at), costs)
         lows = vec.minimum(costs, lows)
-    put(means, (width + 1, one), slack)
-    return first_near(means, width + 2, means.shape[1], vec.least(lows))
+    put(means, (_INVERSES, one), slack)
+    return first_near(means, _COSTS, width, vec.least(lows))

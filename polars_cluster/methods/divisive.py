@@ -1,6 +1,6 @@
 """The public `divisive`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack, overload
 
 from polars_cluster.distances.geometry import Geometry
@@ -110,5 +110,5 @@ def divisive(
     return grow_tree(frame, _engine, {"method": "divisive"}, options, request)
 
 
-def _engine(geometry: Geometry, table: Table, progress: Progress) -> Merges:
-    return divide(geometry.space(table), table.row_weights(), progress)
+def _engine(geometry: Geometry, tables: Sequence[Table], progress: Progress) -> list[Merges]:
+    return [divide(geometry.space(table), table.row_weights(), progress) for table in tables]

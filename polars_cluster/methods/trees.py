@@ -1,9 +1,10 @@
 """What the methods that build trees share: their checks, and the way from a frame to a tree."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from polars_cluster.distances.table import Table
 from polars_cluster.encoding.options import EncodingOptions, EngineName, check_whole
 from polars_cluster.engines.dendrogram import Dendrogram
 from polars_cluster.engines.merges import Merges
-from polars_cluster.engines.summary import summarise
+from polars_cluster.engines.summary import Summary, summarise
 from polars_cluster.exceptions import ClusterValueError
 from polars_cluster.methods.keywords import SharedOptions
 from polars_cluster.methods.shared import is_streaming, start_job
@@ -24,13 +25,15 @@ from polars_cluster.results.group_tree import GroupTree
 from polars_cluster.results.hierarchy import TREE_COLUMNS, Hierarchy
 from polars_cluster.results.model import Model
 from polars_cluster.results.tree import check_cut
-from polars_cluster.runtime.arrays import Codes
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, sum_runs
 from polars_cluster.runtime.caching import cached_property
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.threads import map_groups
 from polars_cluster.validity.choice import Criterion
 
-Engine: TypeAlias = Callable[[Geometry, Table, Progress], Merges]
+Engine: TypeAlias = Callable[[Geometry, Sequence[Table], Progress], list[Merges]]
+# Groups of about so many pairs go to the engine together, to share its Python.
+_BATCH_PAIRS = 1_500_000
 
 
 class TreeOptions(SharedOptions, total=False):
@@ -73,9 +76,16 @@ class TreeRequest:
         return wanted.lowest if wanted else 1
 
 
+class _Leaves(NamedTuple):
+    table: Table
+    distinct: DistinctRows
+    units: Table  # what the engine merges
+    summary: Summary | None
+
+
 @dataclass(frozen=True)
 class Grower:
-    """Builds one group's tree. Called, it is the method's `Refit`."""
+    """Builds groups' trees. Called, it is the method's `Refit`."""
 
     engine: Engine
     summarize: int | None
@@ -83,29 +93,33 @@ class Grower:
     def grow(
         self,
         geometry: Geometry,
-        rows: Blocks,
+        groups: Sequence[Blocks],
         seed: int,
         progress: Progress,
         check_distinct: Callable[[int], None] | None = None,
-    ) -> GroupTree:
+    ) -> list[GroupTree]:
+        parts = [self._leaves(geometry, rows, seed, progress) for rows in groups]
+        if check_distinct and self.summarize is None:
+            check_distinct(len(parts[0].units))
+        found, grown = self.engine(geometry, [part.units for part in parts], progress), []
+        for (table, distinct, _, summary), merges in zip(parts, found, strict=True):
+            geometry.in_true_units(merges.heights)
+            tree = Dendrogram.from_merges(merges, distinct)
+            grown.append(GroupTree(tree, table, distinct.firsts, summary))
+        return grown
+
+    def _leaves(self, geometry: Geometry, rows: Blocks, seed: int, progress: Progress) -> _Leaves:
         if self.summarize is None:
-            table = rows.table
-            summary, distinct = None, distinct_rows(table)
-            if check_distinct:
-                check_distinct(len(distinct.firsts))
-            units = distinct.collapse(table)
-        else:
-            summary = summarise(geometry, rows, int(self.summarize), seed, progress)
-            units = table = summary.centres
-            distinct = DistinctRows(np.arange(len(units)), np.arange(len(units)))
-        merges = self.engine(geometry, units, progress)
-        geometry.in_true_units(merges.heights)
-        return GroupTree(Dendrogram.from_merges(merges, distinct), table, distinct.firsts, summary)
+            distinct = distinct_rows(rows.table)
+            return _Leaves(rows.table, distinct, distinct.collapse(rows.table), None)
+        summary = summarise(geometry, rows, int(self.summarize), seed, progress)
+        each = np.arange(len(summary.centres))
+        return _Leaves(summary.centres, DistinctRows(each, each), summary.centres, summary)
 
     def __call__(
         self, geometry: Geometry, points: Table, counts: Sequence[int], seed: int
     ) -> Iterator[Codes]:
-        grown = self.grow(geometry, Held(points), seed, Progress())
+        (grown,) = self.grow(geometry, [Held(points)], seed, Progress())
         return (grown.cut(min(k, grown.tree.distinct)) for k in counts)
 
 
@@ -133,16 +147,22 @@ def grow_tree(
         encoded, points = job.encoded, job.encoded.points[0]
         check = None if encoded.grouped else partial(encoded.require_distinct_rows, request.least_k)
 
-        def grow(group: int) -> GroupTree:
-            geometry = encoded.encoding.geometry(group).on_points()
-            rows = job.stream.blocks if job.stream else Held(points[group])
+        pairs = points.sizes.astype(np.float64) ** 2
+        shared = encoded.geometry.metric.is_fixed and request.summarize is None
+        edges = _batch_edges(pairs) if shared else np.arange(points.count + 1)
+        batches = list(itertools.starmap(range, itertools.pairwise(edges.tolist())))
+
+        def grow(at: int) -> list[GroupTree]:
+            geometry = encoded.encoding.geometry(batches[at][0]).on_points()
+            rows = [job.stream.blocks] if job.stream else [Held(points[g]) for g in batches[at]]
             own_bar = Progress() if encoded.grouped else bar
             grown = grower.grow(geometry, rows, seed, own_bar, check)
-            bar.advance(encoded.grouped)
+            bar.advance(encoded.grouped * len(grown))
             return grown
 
         bar.stage("trees", points.count)
-        trees = map_groups(grow, dict(enumerate((3.0 * points.sizes**2).tolist())))
+        costs = dict(enumerate((3 * sum_runs(pairs, edges)).tolist()))
+        trees = list(itertools.chain.from_iterable(map_groups(grow, costs)))
     exact = np.array([each.summary is None or each.summary.exact for each in trees])
     tree: Hierarchy[Any] = Hierarchy(replace(job, facts={**facts, "exact": exact}), trees)
     if request.k is None and request.height is None:
@@ -150,3 +170,9 @@ def grow_tree(
     return tree.cut(
         request.k, height=request.height, criterion=request.criterion, progress=request.progress
     )
+
+
+def _batch_edges(pairs: Floats) -> Indices:
+    # Even the least group costs some Python.
+    totals = np.cumsum(pairs + _BATCH_PAIRS / 200) // _BATCH_PAIRS
+    return np.append(np.flatnonzero(np.diff(totals, prepend=-1)), len(pairs))

@@ -111,7 +111,7 @@ def variables(
     # The engine takes the columns by name, so that their order cannot sway a tie.
     order = np.array(sorted(range(len(matrix)), key=read.names.__getitem__))
     geometry, places = Geometry.of_matrix(1 - matrix[np.ix_(order, order)])
-    merges = agglomerate(linkage, DEFAULT_BETA, geometry, places, Progress())
+    (merges,) = agglomerate(linkage, DEFAULT_BETA, geometry, [places], Progress())
     tree = Dendrogram.from_merges(merges, DistinctRows(order, np.argsort(order)))
     height = _DEFAULT_HEIGHT if k is None and height is None else height
     return VariableClusters(

@@ -18,9 +18,11 @@ SCIPYS = ["single", *BY_MEMBERS, "centroid", "median"]
 LINKAGES = [name for name in get_args(linkages.Linkage) if name != "ward"]
 
 
-@pytest.fixture(params=["matrix", "neighbours first", "few rows held"])
+@pytest.fixture(params=["short", "matrix", "neighbours first", "few rows held"])
 def any_plan(request, monkeypatch):
     """Runs a small test by each of the plans that large tables take."""
+    if request.param != "short":
+        monkeypatch.setattr(linkages, "SHORT_WORK", 0)
     if request.param == "neighbours first":
         monkeypatch.setattr(linkages, "FEW_ROWS", 0)
         monkeypatch.setattr(linkages, "_MATRIX_ROWS_PER_AXIS", 0)
