@@ -1,6 +1,7 @@
 """The linkages, and the engine that builds each one's tree."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -23,6 +24,7 @@ from polars_cluster.engines.ward import ward
 from polars_cluster.runtime.arrays import Floats, spans_of, starts_of
 from polars_cluster.runtime.memory import memory_limit, require_memory
 from polars_cluster.runtime.progress import Progress
+from polars_cluster.runtime.threads import map_groups, run_ranges
 
 EuclideanLinkage: TypeAlias = Literal["ward", "centroid", "median"]
 FlexibleLinkage: TypeAlias = Literal["flexible", "flexible_average"]
@@ -56,10 +58,14 @@ def agglomerate(
     short = [at for at, table in enumerate(tables) if _is_short(linkage, table)]
     found = _merge_short(linkage, geometry, [tables[at] for at in short]) if short else []
     done = dict(zip(short, found, strict=True))
-    return [
-        done.get(at) or _merge_long(linkage, beta, geometry, table, progress)
-        for at, table in enumerate(tables)
-    ]
+    long = [table for at, table in enumerate(tables) if at not in done]
+    rest = iter(map_tables(partial(_merge_long, linkage, beta, geometry, progress), long))
+    return [done.get(at) or next(rest) for at in range(len(tables))]
+
+
+def map_tables(task: Callable[[Table], Merges], tables: Sequence[Table]) -> list[Merges]:
+    costs = {at: 3.0 * len(table) ** 2 for at, table in enumerate(tables)}
+    return map_groups(lambda at: task(tables[at]), costs)
 
 
 def _is_short(linkage: Linkage, table: Table) -> bool:
@@ -73,11 +79,13 @@ def _merge_short(linkage: Linkage, geometry: Geometry, tables: list[Table]) -> l
     table, starts = tables[0], starts_of([len(each) for each in tables])
     table = table.followed_by(*tables[1:], weighted=True) if tables[1:] else table
     if linkage == "ward":
-        of_centres, links = False, short_ward(table, starts)
+        of_centres, merge = False, partial(short_ward, table)
     else:
         of_centres = (rule := _RULES[linkage]).of_centres
         space = points_space(table, SQUARE) if of_centres else geometry.space(table)
-        links = short_matrix(space, rule, table.row_weights(), starts)
+        merge = partial(short_matrix, space, rule, table.row_weights())
+    links, cost = empty_links(len(table) + 1), 4.0 * sum(len(each) ** 2 for each in tables)
+    run_ranges(lambda start, stop, _: merge(starts[start : stop + 1], links), len(tables), cost)
     # The other linkages never fall, but by rounding.
     finish = np.sqrt if of_centres else np.maximum.accumulate
     return [
@@ -87,7 +95,7 @@ def _merge_short(linkage: Linkage, geometry: Geometry, tables: list[Table]) -> l
 
 
 def _merge_long(
-    linkage: Linkage, beta: float, geometry: Geometry, table: Table, progress: Progress
+    linkage: Linkage, beta: float, geometry: Geometry, progress: Progress, table: Table
 ) -> Merges:
     if len(table) == 1:
         return empty_links(1).merges()

@@ -6,21 +6,20 @@ from polars_cluster.distances.space import Space, Targets, measure, scratch_for
 from polars_cluster.engines.closest_pair import STEP, Queue, empty_queue, opened
 from polars_cluster.engines.lance_williams import Matrix, empty_matrix, least_in_row, merge_closest
 from polars_cluster.engines.members import Rule
-from polars_cluster.engines.merges import Links, empty_links
+from polars_cluster.engines.merges import Links
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Floats, Indices
 from polars_cluster.runtime.compilation import kernel
 from polars_cluster.runtime.scalars import item, put
 
 
-def short_matrix(space: Space, rule: Rule, weights: Floats, starts: Indices) -> Links:
+def short_matrix(space: Space, rule: Rule, weights: Floats, starts: Indices, links: Links) -> None:
     """Merge each run of distinct rows into one cluster. Its links begin at its start."""
     longest = int(np.diff(starts).max())
-    matrix, links = empty_matrix(weights[:longest]), empty_links(len(space) + 1)
+    matrix = empty_matrix(weights[:longest])
     matrix.slots[:] = np.arange(longest)
     room, scratch = empty_queue(longest), scratch_for(longest + STEP)
     _merge_runs(space.targets, space.words, rule, weights, starts, matrix, room, scratch, links)
-    return links
 
 
 @kernel

@@ -19,7 +19,7 @@ from polars_cluster.engines.closest_pair import (
     note_search,
     opened,
 )
-from polars_cluster.engines.merges import Links, add_link, empty_links
+from polars_cluster.engines.merges import Links, add_link
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Floats, Indices, aligned_empty, round_up
 from polars_cluster.runtime.compilation import inlined, kernel
@@ -42,14 +42,12 @@ def is_short(table: Table) -> bool:
     return levels <= _MOST_LEVELS and pairs * (table.width + levels + 4) <= MOST_WORK
 
 
-def short_ward(table: Table, starts: Indices) -> Links:
+def short_ward(table: Table, starts: Indices, links: Links) -> None:
     """Merge each run of distinct rows into one cluster. Its links begin at its start."""
     longest, roots = int(np.diff(starts).max()), np.sqrt(table.levels.weights)
     shape = _AXES + table.width + min(len(roots), _MOST_LEVELS), round_up(longest, STEP) + 8
     means, axes = aligned_empty(shape, np.float64), np.full(len(roots), _NO_AXIS)
-    links = empty_links(len(table) + 1)
     _merge_runs(table.rows, roots, starts, axes, means, empty_queue(longest), links)
-    return links
 
 
 @kernel

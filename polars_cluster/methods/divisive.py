@@ -18,6 +18,7 @@ from polars_cluster.encoding.options import (
     Scale,
 )
 from polars_cluster.engines.divisive import divide
+from polars_cluster.engines.linkages import map_tables
 from polars_cluster.engines.merges import Merges
 from polars_cluster.methods.keywords import documented
 from polars_cluster.methods.shared import check_metric
@@ -111,4 +112,4 @@ def divisive(
 
 
 def _engine(geometry: Geometry, tables: Sequence[Table], progress: Progress) -> list[Merges]:
-    return [divide(geometry.space(table), table.row_weights(), progress) for table in tables]
+    return map_tables(lambda t: divide(geometry.space(t), t.row_weights(), progress), tables)

@@ -32,8 +32,8 @@ from polars_cluster.runtime.threads import map_groups
 from polars_cluster.validity.choice import Criterion
 
 Engine: TypeAlias = Callable[[Geometry, Sequence[Table], Progress], list[Merges]]
-# Groups of about so many pairs go to the engine together, to share its Python.
-_BATCH_PAIRS = 1_500_000
+# Groups of about so many pairs go to the engine together, which shares them among threads.
+_BATCH_PAIRS = 10**7
 
 
 class TreeOptions(SharedOptions, total=False):
@@ -174,5 +174,5 @@ def grow_tree(
 
 def _batch_edges(pairs: Floats) -> Indices:
     # Even the least group costs some Python.
-    totals = np.cumsum(pairs + _BATCH_PAIRS / 200) // _BATCH_PAIRS
+    totals = np.cumsum(pairs + _BATCH_PAIRS / 1000) // _BATCH_PAIRS
     return np.append(np.flatnonzero(np.diff(totals, prepend=-1)), len(pairs))

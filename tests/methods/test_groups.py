@@ -11,6 +11,7 @@ import polars_cluster
 from polars_cluster import ClusterError, ClusterWarning
 from polars_cluster.distances.metrics import MetricName
 from polars_cluster.encoding.options import ScaleName
+from polars_cluster.methods import trees
 from tests.tables import blobs, in_chunks, mixed, suited_to
 
 METHODS = [polars_cluster.kmeans, polars_cluster.hierarchical, polars_cluster.divisive]
@@ -85,6 +86,19 @@ def test_every_metric_is_fitted_per_group(metric, summarize, tmp_path):
     result.model.save(tmp_path / "m")
     scored = polars_cluster.load(tmp_path / "m").predict(frame.filter(g="a"))
     assert_frame_equal(scored, result.frame.filter(g="a"), check_exact=True)
+
+
+@pytest.mark.parametrize("linkage", ["ward", "single", "complete", "centroid", "medoid"])
+def test_trees_that_are_merged_together_are_those_merged_alone(linkage, monkeypatch):
+    monkeypatch.setattr(trees, "_BATCH_PAIRS", 20_000)
+    sizes = [3, 33, 64, 5, 1200, 31, 3, 120, 32, 90, 7]
+    keys, rng = np.arange(len(sizes)).repeat(sizes), np.random.default_rng(0)
+    shops = (keys * 20 + rng.integers(30, size=len(keys))).astype(str)
+    values = {"x": rng.random(len(keys)), "y": rng.integers(4, size=len(keys)), "shop": shops}
+    frame = pl.DataFrame({"g": keys.astype(str), **values})
+    options = {"linkage": linkage, "columns": list(values), "scale": "zscore"}
+    frame = pl.concat([frame, frame.gather_every(9)])
+    assert_as_alone(polars_cluster.hierarchical, frame, 3, ["labels", "dendrogram"], **options)
 
 
 @pytest.mark.parametrize("method", METHODS)
