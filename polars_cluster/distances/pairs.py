@@ -5,6 +5,7 @@ import numpy as np
 from polars_cluster.distances.space import (
     BLOCK,
     FOUR,
+    SPAN,
     WIDE,
     Space,
     Targets,
@@ -13,7 +14,7 @@ from polars_cluster.distances.space import (
     scratch_for,
 )
 from polars_cluster.runtime import vectors as vec
-from polars_cluster.runtime.arrays import Floats
+from polars_cluster.runtime.arrays import Floats, aligned_empty
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.runtime.scalars import item, larger, put, smaller
@@ -37,6 +38,19 @@ def fill_pairs(queries: Space, others: Space, out: Floats, progress: Progress | 
     _fill(queries, others, out.reshape(-1), out.shape[1], _UPPER if mirrored else _ALL, progress)
     if mirrored:
         run_ranges(lambda start, stop, _: _mirror(out, start, stop), len(out), out.size)
+
+
+def pairs_by_tile(queries: Space, others: Space) -> Floats:
+    """(tiles, queries, SPAN): the others lie in the vector lanes, a tile at a time."""
+    targets, words = others.targets, queries.words
+    out = aligned_empty((len(targets.tiles), len(words), SPAN), np.float64)
+    flat, length = out.reshape(len(out), -1), queries.block_length
+    run_ranges(
+        lambda start, stop, _: _measure_tiles(targets, words, length, flat, start, stop),
+        len(out),
+        out.size * others.pair_cost,
+    )
+    return out
 
 
 def later_pairs(space: Space, progress: Progress | None = None) -> Floats:
@@ -100,6 +114,17 @@ def _measure_rows(
                     place = first_later_pair(row, count) - row - 1 if later else row * stride
                     _copy(scratch, source + begin - block, out, place + begin, end - begin)
                     source += step
+
+
+@kernel
+def _measure_tiles(
+    targets: Targets, words: Floats, length: int, out: Floats, start: int, stop: int
+) -> None:
+    for top in range(0, words.shape[0], length):
+        bottom = smaller(top + length, words.shape[0])
+        for tile in range(start, stop):
+            first = tile * SPAN
+            measure_rows(targets, words, top, bottom, first, first + SPAN, out[tile][top * SPAN :])
 
 
 @kernel

@@ -72,11 +72,12 @@ def grade(
     (k, width), count = components.means.shape, len(table)
     shapes = (k,), (k, width), components.factors.shape, components.level_costs.shape, (k,), (2,)
     size = sum(map(math.prod, shapes)) * summed
-    require_degrees(count * kept, k)
+    if kept:
+        require_degrees(count, k)
     length = round_up(count // min(_MOST_SUMS // (size + 1) or 1, _MOST_CHUNKS) + 1, _BLOCK)
     length = max(length, 8 * _BLOCK)
     chunks = -(-count // length)
-    sums = Sums(*(np.zeros((chunks * summed, *shape)) for shape in shapes))
+    sums = Sums._make([np.zeros((chunks * summed, *shape)) for shape in shapes])
     labels, degrees = np.empty(count, np.int32), np.empty((k, count)) if kept else _NO_DEGREES
 
     def weigh(start: int, stop: int, worker: int) -> None:
@@ -85,11 +86,10 @@ def grade(
         work = _Work(values, gaps, room[-1], room[-2], costs, room[-3])
         _grade_chunks(table.rows, components, work, length, labels, sums, degrees, start, stop)
 
-    cost = 2 + 0.1 * components.factors[0].size + table.codes_per_row
+    cost = 2 + 0.1 * components.factors.size / k + table.codes_per_row
     run_ranges(weigh, chunks, count * k * cost)
-    return Grades(
-        labels, Sums(*(each[0] if len(each) == 1 else each.sum(axis=0) for each in sums)), degrees
-    )
+    totals = [each[0] if len(each) == 1 else each.sum(axis=0) for each in sums]
+    return Grades(labels, Sums._make(totals), degrees)
 
 
 def require_degrees(count: int, k: int) -> None:

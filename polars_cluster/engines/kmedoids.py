@@ -6,15 +6,15 @@ nearest to each medoid and the farthest from all. A pass takes O(candidates x me
 go in content order.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polars_cluster.distances.content import content_keys
 from polars_cluster.distances.exemplars import nearest_exemplars
-from polars_cluster.distances.pairs import all_pairs
+from polars_cluster.distances.pairs import all_pairs, pairs_by_tile
 from polars_cluster.distances.sampling import Picked, pick_rows
-from polars_cluster.distances.space import NO_MATRIX
+from polars_cluster.distances.space import SPAN
 from polars_cluster.distances.ties import ascending, clearly_below, first_least
 from polars_cluster.engines.partitions import Partitions, Task
 from polars_cluster.engines.seeding import SeedingRule, draw
@@ -22,7 +22,7 @@ from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Floats, Indices, Words, round_up
 from polars_cluster.runtime.compilation import inlined, kernel
 from polars_cluster.runtime.memory import require_memory
-from polars_cluster.runtime.scalars import add_to, as_index, item, larger, lowest_bit, put
+from polars_cluster.runtime.scalars import as_index, item, lowest_bit, put, smaller
 from polars_cluster.runtime.threads import map_items
 
 MOST_EXACT = 4096
@@ -32,7 +32,7 @@ _CANDIDATES, _FAR_CANDIDATES, _ROUNDS = 1536, 128, 3
 _FEW_MEDOIDS = 128
 # The starts between are plain random rows, which are much quicker to draw.
 _SPREAD_EVERY = 4
-_LANES = _BY_MEDOID = 16
+_LANES = 16
 _BLOCK_PAIRS = 2**21
 # A swap must gain this share of the loss, so that rounding decides nothing.
 _WORTHWHILE = 1e-10
@@ -47,8 +47,8 @@ class _State(NamedTuple):
     nearest: Floats  # (m,), the place of its medoid
     first: Floats  # (m,), the distance to that
     second: Floats  # (m,), to the next
-    removals: Floats  # (k,), what the loss of each medoid would cost
-    changes: Floats  # (k, _LANES)
+    new: Floats  # (m,), to the candidate that is let in
+    extras: Floats  # (k, _LANES), what each medoid's removal would add, beside each candidate
 
 
 class _Found(NamedTuple):
@@ -152,7 +152,7 @@ def _seeds(
         if members.keys[seed := waiting.pop(0)] not in members.keys[seeds]:
             seeds.append(seed)
             weights[members.keys == members.keys[seed]] = 0.0
-            np.minimum(nearest, members.distances(seed), out=nearest)
+            np.minimum(nearest, members.distances(np.array([seed]))[0], out=nearest)
     return np.array(seeds)
 
 
@@ -172,111 +172,99 @@ class _Members:
         self.weights = np.append(weights / weights.sum(), np.zeros(count - len(rows)))
         self.keys = content_keys(table := task.table.take(self._rows))
         self._space = space = task.geometry.space(table)
-        self._matrix = all_pairs(space, space) if stored else NO_MATRIX
+        self._tiles = pairs_by_tile(space, space) if stored else None
 
-    def distances(self, member: int) -> Floats:
-        return self._rows_of(np.array([member]))[0, :]
+    def distances(self, members: Indices) -> Floats:
+        """(these, all)."""
+        if self._tiles is None:
+            return all_pairs(self._space.take(members), self._space)
+        return np.ascontiguousarray(self._tiles[members // SPAN, :, members % SPAN])
 
     def improve(self, medoids: Indices, candidates: Indices, max_iter: int) -> _Found:
         k, count = len(medoids), len(self._rows)
-        nearest, first, second = np.full((3, count), np.inf)
-        to_medoids = all_pairs(self._space.take(medoids), self._space)
-        state = _State(
-            medoids,
-            to_medoids,
-            self.weights,
-            nearest,
-            first,
-            second,
-            np.empty(k),
-            np.empty((k, _LANES)),
-        )
+        nearest, first, second, new = np.full((4, count), np.inf)
+        to_medoids, extras = self.distances(medoids), np.empty((k, _LANES))
+        state = _State(medoids, to_medoids, self.weights, nearest, first, second, new, extras)
         # Ctrl-C waits for a block.
-        length = max(_BLOCK_PAIRS // count, 16)
+        length = round_up(_BLOCK_PAIRS // count + 1, SPAN)
         blocks = [candidates[at : at + length] for at in range(0, len(candidates), length)]
         idle, loss = 0, _reassigned(state, 0, to_medoids[0])
         for turn in range(max_iter):
             for block in blocks:
-                idle, loss = _swap(self._rows_of(block), block, state, len(candidates), idle, loss)
+                idle, loss = _swap(self._tiles_of(block), block, state, len(candidates), idle, loss)
                 self._progress.advance()
                 if idle == len(candidates):
                     return _Found(self._rows[medoids], loss, turn + 1, converged=True)
         return _Found(self._rows[medoids], loss, max_iter, converged=False)
 
-    def _rows_of(self, block: Indices) -> Floats:
-        """With a stored matrix, the members of a block follow each other."""
-        if len(self._matrix):
-            return self._matrix[block[0] : block[-1] + 1]
-        return all_pairs(self._space.take(block), self._space)
+    def _tiles_of(self, block: Indices) -> Floats:
+        """With stored tiles, the members of a block follow each other."""
+        if self._tiles is None:
+            return pairs_by_tile(self._space, self._space.take(block))
+        return self._tiles[block[0] // SPAN :]
 
 
 @kernel
 def _swap(
-    matrix: Floats, candidates: Indices, state: _State, enough: int, idle: int, loss: float
+    tiles: Floats, candidates: Indices, state: _State, enough: int, idle: int, loss: float
 ) -> tuple[int, float]:
-    """Try each candidate, whose distances are a row of the matrix, until `enough` in a row have
-    failed. `idle` counts those so far."""
-    for row in range(candidates.shape[0]):
-        if idle == enough or loss == 0.0:
-            return enough, loss
-        distances, idle = matrix[row], idle + 1
-        gain, best, bar = _tally(distances, state), -1, 0.0
+    """Try each candidate in turn, until `enough` in a row have failed. `idle` counts those so far.
+
+    A vector of candidates is scored at once, and again after each swap.
+    """
+    at = 0
+    while at < candidates.shape[0] and idle < enough and loss > 0.0:
+        tile, start, margin = at // SPAN, at // _LANES * _LANES, _WORTHWHILE * loss
+        stop = smaller(smaller(start + _LANES, candidates.shape[0]), at + enough - idle)
+        changes = _losses_with_all(tiles, tile, start % SPAN, state) - loss
+        best, bars = vec.splat(-1.0, _LANES), vec.splat(0.0, _LANES)
         for place in range(state.medoids.shape[0]):
-            change = item(state.removals, place) + gain
-            change += vec.total(vec.load(state.changes, (place, 0), _LANES))
-            if change < bar - _WORTHWHILE * loss:
-                best, bar = place, change
-        if best >= 0:
-            put(state.medoids, best, item(candidates, row))
-            idle, loss = 1, _reassigned(state, as_index(best), distances)
-    return idle, loss
+            change = changes + vec.load(state.extras, (place, 0), _LANES)
+            better = change < bars - margin
+            best, bars = (
+                vec.select(better, np.float64(place), best),
+                vec.select(better, change, bars),
+            )
+        gaining = vec.mask_bits(best > -1.0) >> (at - start) & ((1 << (stop - at)) - 1)
+        if gaining:
+            at += lowest_bit(gaining)
+            vec.store(state.extras, (0, 0), best)
+            replaced = as_index(item(state.extras, (0, at - start)))
+            put(state.medoids, replaced, item(candidates, at))
+            for member in range(state.new.shape[0]):
+                put(state.new, member, item(tiles, (tile, member, at % SPAN)))
+            at, idle, loss = at + 1, 1, _reassigned(state, replaced, state.new)
+        else:
+            at, idle = stop, idle + stop - at
+    return idle if loss > 0.0 else enough, loss
 
 
 @inlined
-def _tally(distances: Floats, state: _State) -> float:
-    """What a new medoid changes in any case. `changes` gets what it spares of each removal."""
-    shared = vec.splat(0.0, _LANES)
-    for place in range(state.changes.shape[0]):
-        vec.store(state.changes, (place, 0), shared)
-    for at in range(0, state.weights.shape[0], _LANES):
-        new, weights = vec.load(distances, at, _LANES), vec.load(state.weights, at, _LANES)
-        first, second = vec.load(state.first, at, _LANES), vec.load(state.second, at, _LANES)
-        shared = vec.fma(vec.minimum(new - first, 0.0), weights, shared)
-        spared = vec.minimum(vec.maximum(new, first) - second, 0.0) * weights
-        # Neighbouring members mostly share a medoid, and the rest go by medoid or one by one.
-        usual = item(state.nearest, at)
-        same, spot = vec.load(state.nearest, at, _LANES) == usual, (as_index(usual), 0)
-        sums = vec.load(state.changes, spot, _LANES)
-        vec.store(state.changes, spot, vec.select(same, sums + spared, sums))
-        rest = vec.mask_bits(new < second) & ~vec.mask_bits(same)
-        if rest and state.changes.shape[0] <= _BY_MEDOID:
-            homes = vec.select(same, -1.0, vec.load(state.nearest, at, _LANES))
-            for place in range(state.changes.shape[0]):
-                sums = vec.load(state.changes, (place, 0), _LANES)
-                sums = vec.select(homes == np.float64(place), sums + spared, sums)
-                vec.store(state.changes, (place, 0), sums)
-            rest = 0
-        while rest:
-            lane = lowest_bit(rest)
-            rest &= rest - 1
-            member = at + lane
-            own = larger(item(distances, member), item(state.first, member))
-            change = (own - item(state.second, member)) * item(state.weights, member)
-            add_to(state.changes, (as_index(item(state.nearest, member)), lane), change)
-    total: float = vec.total(shared)
-    return total
+def _losses_with_all(tiles: Floats, tile: int, lane: int, state: _State) -> Any:
+    """With each candidate as one more medoid. Also overwrites `extras`."""
+    losses = vec.splat(0.0, _LANES)
+    for place in range(state.extras.shape[0]):
+        vec.store(state.extras, (place, 0), losses)
+    for member in range(state.weights.shape[0]):
+        new, weight = vec.load(tiles, (tile, member, lane), _LANES), item(state.weights, member)
+        kept = vec.minimum(new, item(state.first, member))
+        extra = vec.minimum(new, item(state.second, member)) - kept
+        spot = as_index(item(state.nearest, member)), 0
+        vec.store(state.extras, spot, vec.fma(extra, weight, vec.load(state.extras, spot, _LANES)))
+        losses = vec.fma(kept, weight, losses)
+    return losses
 
 
 @kernel
 def _reassigned(state: _State, changed: int, new: Floats) -> float:
     """Give the medoid at this place new distances, and let the state follow. Gives the loss."""
     k, count = state.to_medoids.shape
-    loss, farthest = vec.splat(0.0, _LANES), vec.splat(0.0, _LANES)
+    loss = vec.splat(0.0, _LANES)
     for at in range(0, count, _LANES):
         ours, theirs = vec.load(new, at, _LANES), vec.load(state.to_medoids, (changed, at), _LANES)
         vec.store(state.to_medoids, (changed, at), ours)
         first = vec.load(state.first, at, _LANES)
-        if k == 1 or vec.mask_bits(vec.minimum(ours, theirs) <= vec.load(state.second, at, _LANES)):
+        if vec.mask_bits(vec.minimum(ours, theirs) <= vec.load(state.second, at, _LANES)):
             first = second = vec.splat(np.inf, _LANES)
             nearest = vec.splat(0.0, _LANES)
             for place in range(k):
@@ -288,17 +276,5 @@ def _reassigned(state: _State, changed: int, new: Floats) -> float:
             vec.store(state.first, at, first)
             vec.store(state.second, at, second)
         loss = vec.fma(first, vec.load(state.weights, at, _LANES), loss)
-        farthest = vec.maximum(first, farthest)
-    # A lone medoid has no second, and any distance that no pair reaches will do.
-    beyond = 64 * vec.greatest(farthest)
-    for place in range(k):
-        put(state.removals, place, 0.0)
-    for member in range(count):
-        if k == 1:
-            put(state.second, member, beyond)
-        gap = item(state.second, member) - item(state.first, member)
-        add_to(
-            state.removals, as_index(item(state.nearest, member)), gap * item(state.weights, member)
-        )
     total: float = vec.total(loss)
     return total

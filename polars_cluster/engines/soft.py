@@ -12,7 +12,9 @@ from polars_cluster.distances.table import Table
 from polars_cluster.engines.blanks import Grader
 from polars_cluster.engines.grades import Components, Grades, Sums
 from polars_cluster.runtime.arrays import Floats
+from polars_cluster.runtime.compilation import brief_kernel
 from polars_cluster.runtime.progress import Progress
+from polars_cluster.runtime.scalars import add_to, item, put
 
 # The fields of `Components` that have an entry per component.
 _OWN = "means", "factors", "level_costs", "offsets"
@@ -75,10 +77,19 @@ def _sums(components: Components, table: Table) -> Sums:
 
 def moved(means: Floats, sums: Sums) -> Floats:
     """The weighted means. A component with no weight stays where it is."""
-    width, held = sums.gaps.shape[1], sums.masses[:, None] > 0
-    masses = np.where(held, sums.masses[:, None], 1.0)
-    shares = np.where(held, sums.levels / masses, means[:, width:])
-    return np.hstack([means[:, :width] + sums.gaps / masses, shares])
+    means = means.copy()
+    _move(sums.masses, sums.gaps, sums.levels, means)
+    return means
+
+
+@brief_kernel
+def _move(masses: Floats, gaps: Floats, levels: Floats, means: Floats) -> None:
+    for part in range(means.shape[0]):
+        mass, width = item(masses, part), gaps.shape[1]
+        for axis in range(width if mass > 0 else 0):
+            add_to(means, (part, axis), item(gaps, (part, axis)) / mass)
+        for level in range(levels.shape[1] if mass > 0 else 0):
+            put(means, (part, width + level), item(levels, (part, level)) / mass)
 
 
 def round_components(means: Floats, table: Table, fuzziness: float) -> Components:

@@ -1,5 +1,6 @@
 """Names for array types, allocation for vector code, and small operations on arrays."""
 
+import ctypes
 import itertools
 import math
 from collections.abc import Sequence
@@ -28,7 +29,9 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Allocate on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _CACHE_LINE)
+    return np.ndarray(
+        shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _CACHE_LINE
+    )
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
