@@ -148,6 +148,7 @@ def _evaluate() -> None:
 
 def _variables() -> None:
     variables(_table(60), [2])
+    variables(pl.DataFrame(np.random.default_rng(0).normal(size=(9, WIDE))))
     for association in ("pearson", "spearman"):
         variables(_table(60), association=association, linkage="single")
     for linkage in ("average", "medoid"):

@@ -20,7 +20,7 @@ class Readings:
     places: Indices  # of each among the blocks and then the codes, which go by name
     blocks: list[Floats]  # (dimensions, n) each, NaN where missing
     codes: list[Codes]  # (n,) each, from 0
-    weights: Floats  # (n,)
+    weights: Floats  # (n,), or UNWEIGHTED
 
 
 def read_variables(
@@ -48,7 +48,7 @@ def read_variables(
         np.array([places[name] for name in names]),
         list(blocks.values()),
         list(codes.values()),
-        chosen.sample.weights if len(chosen.sample.weights) else np.ones(chosen.fitted.starts[-1]),
+        chosen.sample.weights,
     )
 
 

@@ -8,17 +8,15 @@ levels, Cramér's V. A missing number takes its column's mean.
 import itertools
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from polars_cluster.runtime import vectors as vec
-from polars_cluster.runtime.arrays import Codes, Floats, read_only, sum_by
-from polars_cluster.runtime.columns import COLUMN_LANES, next_values
-from polars_cluster.runtime.compilation import kernel
+from polars_cluster.runtime.arrays import Codes, Floats, Indices, spans_of, starts_of
 from polars_cluster.runtime.memory import require_memory
-from polars_cluster.runtime.scalars import larger
 from polars_cluster.runtime.threads import map_items
+from polars_cluster.validity.products import products
 
 Association: TypeAlias = Literal["pearson", "spearman", "cosine"]
 
@@ -30,34 +28,38 @@ def associations(
     blocks: Sequence[Floats], codes: Sequence[Codes], weights: Floats, kind: Association
 ) -> Floats:
     """The matrix over the blocks of numbers, each (dimensions, n) with NaN for null, and then the
-    columns of levels. A column that does not vary has 0 with every other."""
+    columns of levels. A column that does not vary has 0 with every other. `weights` may be empty.
+    """
     count, width, dimensions = len(blocks) + len(codes), len(blocks), sum(map(len, blocks))
+    rows = len(codes[0]) if codes else blocks[0].shape[1]
+    weights = weights / weights.max() if len(weights) else weights
+    levels = [_Levels(each, weights) for each in codes]
+    cells = sum(len(each.masses) for each in levels)
     require_memory(
-        16 * dimensions * len(weights) + 48 * (dimensions + len(codes)) ** 2,
-        f"comparing {dimensions + len(codes):,} columns over {len(weights):,} rows",
+        8 * dimensions * (rows * (kind == "spearman") + 4 * cells)
+        + 64 * (dimensions + len(codes)) ** 2,
+        f"comparing {dimensions + len(codes):,} columns over {rows:,} rows",
         "use a sample of the rows, or fewer `columns`.",
     )
-    shares = weights / weights.sum()
-    roots = np.sqrt(shares)
-    owners = np.arange(width).repeat([len(block) for block in blocks])
-    units, starts = np.empty((dimensions, len(shares))), owners.searchsorted(np.arange(width + 1))
     squares, ranks = np.zeros((count, count)), np.empty(count, np.int64)
-    ranks[:width] = map_items(
-        lambda at: _basis(blocks[at], shares, roots, kind, units[starts[at] : starts[at + 1]]),
-        range(width),
-        5 * len(shares),
-    )
-    if width:
-        by_row = np.add.reduceat(np.square(units @ units.T), starts[:-1])
-        squares[:width, :width] = np.add.reduceat(by_row, starts[:-1], axis=1)
-
-    levels = [_Levels(each, shares) for each in codes]
     ranks[width:] = [len(each.masses) - 1 for each in levels]
-    ratios = map_items(lambda each: each.squared_ratios(units, roots), levels, 2 * units.size)
-    for at, ratio in enumerate(ratios, width):
-        squares[at, :width] = squares[:width, at] = sum_by(owners, ratio, width)
+    if width:
+        columns, starts = (
+            [each for block in blocks for each in block],
+            starts_of([*map(len, blocks)]),
+        )
+        if kind == "spearman":
+            columns = map_items(partial(_mid_ranks, weights), columns, 50 * rows)
+        own_codes = [each.codes for each in levels]
+        gram, sums = products(columns, own_codes, weights, centred=kind != "cosine")
+        ranks[:width] = _whiten(gram, sums, starts)
+        by_row = np.add.reduceat(np.square(gram), starts[:-1])
+        squares[:width, :width] = np.add.reduceat(by_row, starts[:-1], axis=1)
+        for at, (each, own) in enumerate(zip(levels, sums, strict=True), width):
+            ratios = np.add.reduceat(each.squared_ratios(own), starts[:-1])
+            squares[at, :width] = squares[:width, at] = ratios
     pairs = list(itertools.combinations(range(len(codes)), 2))
-    phis = map_items(lambda at: levels[at[0]].squared_phi(levels[at[1]]), pairs, 3 * len(shares))
+    phis = map_items(lambda at: levels[at[0]].squared_phi(levels[at[1]]), pairs, 3 * rows)
     for (one, other), phi in zip(pairs, phis, strict=True):
         squares[width + one, width + other] = squares[width + other, width + one] = phi
 
@@ -69,79 +71,47 @@ def associations(
     return np.sqrt(squares)
 
 
-def _basis(block: Floats, shares: Floats, roots: Floats, kind: Association, out: Floats) -> int:
-    """Overwrite `out` with zero or orthonormal rows that span the block's, once each entry is
-    times the root of its share. Gives the rank."""
-    rank = 0
-    for values, unit in zip(block, out, strict=True):
-        values = _mid_ranks(values, shares) if kind == "spearman" else values
-        rank += _to_unit(
-            read_only(np.ascontiguousarray(values)), shares, roots, kind != "cosine", unit
-        )
-    if rank < 2:
-        return rank
-    variances, vectors = np.linalg.eigh(out @ out.T)
-    kept = variances > _FLAT * variances.max()
-    out[:] = (vectors * kept / np.sqrt(np.where(kept, variances, 1.0))).T @ out
-    return int(kept.sum())
+def _whiten(gram: Floats, sums: list[Floats], starts: Indices) -> Indices:
+    """Overwrite both, as if each block's columns were zero or orthonormal. Gives the ranks."""
+    lengths = np.sqrt(gram.diagonal())
+    factors = 1 / np.where(lengths > 0, lengths, np.inf)
+    for each in (gram, gram.T, *sums):
+        each *= factors
+    ranks: Indices = np.add.reduceat(lengths > 0, starts[:-1], dtype=np.int64)
+    spans = spans_of(starts)
+    for block in np.flatnonzero(ranks > 1):
+        variances, vectors = np.linalg.eigh(gram[(span := spans[block]), span])
+        kept = variances > _FLAT * variances.max()
+        turn, ranks[block] = vectors * kept / np.sqrt(np.where(kept, variances, 1.0)), kept.sum()
+        for each in (gram, gram.T, *sums):
+            each[:, span] = each[:, span] @ turn
+    return ranks
 
 
-def _mid_ranks(values: Floats, shares: Floats) -> Floats:
+def _mid_ranks(weights: Floats, values: Floats) -> Floats:
     groups = np.unique(values, return_inverse=True)[1]
-    totals = sum_by(groups, shares)
+    totals = _weigh(groups, weights)
     return np.where(np.isnan(values), np.nan, (np.cumsum(totals) - totals / 2)[groups])
 
 
-@kernel
-def _to_unit(values: Floats, shares: Floats, roots: Floats, centred: bool, out: Floats) -> bool:
-    """Overwrite `out` with the values, filled and times the roots, at length 1 or else 0."""
-    count, zeros = values.shape[0], vec.splat(0.0, COLUMN_LANES)
-    lows, highs = zeros + np.inf, zeros - np.inf
-    for at in range(0, count, COLUMN_LANES):
-        lows, highs = (
-            vec.minimum(next_values(values, at), lows),
-            vec.maximum(next_values(values, at), highs),
-        )
-    # Halves cannot overflow, and taking off a value first keeps the digits under a large offset.
-    low, high = vec.least(lows) / 2, vec.greatest(highs) / 2
-    start = low if centred else 0.0
-    size = larger(larger(high - start, start - low), 5e-324)
-    sums = masses = squares = zeros
-    for at in range(0, count, COLUMN_LANES):
-        lanes = (next_values(values, at) * 0.5 - start) / size
-        vec.store_first(out, at, count - at, lanes)
-        sums = vec.select(lanes == lanes, vec.fma(lanes, next_values(shares, at), sums), sums)
-        masses = vec.select(lanes == lanes, masses + next_values(shares, at), masses)
-    mean = vec.total(sums) / larger(vec.total(masses), 5e-324)
-    for at in range(0, count, COLUMN_LANES):
-        lanes = next_values(out, at)
-        lanes = vec.select(lanes == lanes, lanes, mean) - mean * centred
-        lanes = lanes * vec.load_first(roots, at, count - at, COLUMN_LANES)
-        vec.store_first(out, at, count - at, lanes)
-        squares = vec.fma(lanes, lanes, squares)
-    length = math.sqrt(vec.total(squares))
-    for at in range(0, count if length else 0, COLUMN_LANES):
-        vec.store_first(out, at, count - at, next_values(out, at) * (1.0 / length))
-    return length > 0.0
+def _weigh(groups: Indices | Codes, weights: Floats, count: int = 0) -> Floats:
+    return np.asarray(np.bincount(groups, weights if len(weights) else None, count), np.float64)
 
 
 class _Levels:
-    def __init__(self, codes: Codes, shares: Floats) -> None:
-        masses = np.bincount(codes, shares)
-        self.codes, self.masses = (np.cumsum(masses > 0) - 1)[codes], masses[masses > 0]
-        self._shares = shares
+    def __init__(self, codes: Codes, weights: Floats) -> None:
+        totals = _weigh(codes, weights)
+        self._weights, self._total = weights, totals.sum()
+        self.codes = (np.cumsum(totals > 0) - 1)[codes]
+        self.masses = totals[totals > 0] / self._total
 
-    def squared_ratios(self, units: Floats, roots: Floats) -> Floats:
-        """The share of each row's variance that lies between the levels."""
-        ratios = np.empty(len(units))
-        for at, unit in enumerate(units):
-            sums = sum_by(self.codes, unit * roots)
-            mean = sums.sum()
-            between, variance = (
-                (np.square(sums - mean * self.masses) / self.masses).sum(),
-                1 - mean * mean,
-            )
-            ratios[at] = between / variance if variance > _FLAT else 0.0
+    def squared_ratios(self, sums: Floats) -> Floats:
+        """The share of each variance that lies between the levels, from a unit column's sums."""
+        sums = sums / math.sqrt(self._total)
+        means = sums.sum(axis=0)
+        between = (1 / self.masses) @ np.square(sums - np.outer(self.masses, means))
+        variances = 1 - means * means
+        ratios: Floats = between / np.where(variances > _FLAT, variances, np.inf)
         return ratios
 
     def squared_phi(self, other: "_Levels") -> float:
@@ -155,6 +125,5 @@ class _Levels:
         expected = self.masses[found // count] * other.masses[found % count]
         # Each cell that is not listed is empty, and adds what it was expected to hold.
         unlisted = 1 - expected.sum() if size < len(self.masses) * count else 0.0
-        return float(
-            (np.square(sum_by(cells, self._shares, size) - expected) / expected).sum() + unlisted
-        )
+        shares = _weigh(cells, self._weights, size) / self._total
+        return float((np.square(shares - expected) / expected).sum() + unlisted)

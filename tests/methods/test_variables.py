@@ -75,6 +75,31 @@ def test_the_correlation_ratio_and_cramers_v(levels):
     assert found[frozenset(["word", "kind"])] == pytest.approx(stats.contingency.association(table))
 
 
+@pytest.mark.parametrize(("rows", "width"), [(40_003, 5), (27_001, 40)])
+def test_long_tables_with_weights_and_nulls_give_the_textbook_figures(rows, width):
+    rng = np.random.default_rng(0)
+    levels, weights = rng.integers(3, size=rows), rng.random(rows)
+    values = rng.normal(size=(rows, width)) + levels[:, None] * rng.random(width)
+    known = rng.random(values.shape) < 0.9
+    filled = np.where(known, values, np.average(values, axis=0, weights=known * weights[:, None]))
+    frame = pl.DataFrame(np.where(known, values, np.nan)).with_columns(
+        level=np.array(list("abc"))[levels], w=weights
+    )
+    found = associations(frame, row_weights="w")
+    covariances = np.cov(filled.T, aweights=weights, ddof=0)
+    means = [np.average(filled, axis=0, weights=weights * (levels == at)) for at in range(3)]
+    between = np.cov(np.array(means)[levels].T, aweights=weights, ddof=0)
+    for one, name in enumerate(frame.columns[:width]):
+        ratio = (between[one, one] / covariances[one, one]) ** 0.5
+        correlation = (
+            covariances[one, one - 1] / np.sqrt(covariances.diagonal()[[one, one - 1]]).prod()
+        )
+        assert found[frozenset([name, "level"])] == pytest.approx(ratio)
+        assert found[frozenset([name, f"column_{(one - 1) % width}"])] == pytest.approx(
+            abs(correlation)
+        )
+
+
 def test_a_flag_scores_the_same_however_it_is_stored():
     frame = related().with_columns(flag=pl.col("age") + pl.col("size") > 0)
     expected = associations(frame)
