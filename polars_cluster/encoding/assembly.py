@@ -248,4 +248,8 @@ def _scale_into_rows(
                 vec.transpose(square, (0, 0), square, _SIDE)
                 for row in range(top, smaller(top + _SIDE, stop)):
                     lanes = vec.load(square, (row - top, 0), _SIDE)
-                    vec.store_first(out, (row, left), width - left, lanes)
+                    # A masked store is slow on some processors.
+                    if width - left >= _SIDE:
+                        vec.store(out, (row, left), lanes)
+                    else:
+                        vec.store_first(out, (row, left), width - left, lanes)
