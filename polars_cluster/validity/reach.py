@@ -4,7 +4,7 @@ The members are sorted by cluster, so a row needs only running sums: the time is
 memory linear. A row's sums are taken in one order, whichever thread takes them.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -37,6 +37,17 @@ class Reach(NamedTuple):
     closest: Floats  # the least distance to a member of any other cluster
     squares: Floats  # the weighted sum of squared distances to all members
 
+    @classmethod
+    def of(cls, figures: Floats) -> Self:
+        return cls(*figures.T[:_SUM])
+
+
+def blank_figures(rows: int) -> Floats:
+    """Per row, those of a `Reach`, and then the running sums for one cluster."""
+    out = np.zeros((rows, _SUM_OF_SQUARES + 1))
+    out[:, _OTHER], out[:, _CLOSEST], out[:, _NEIGHBOUR] = np.inf, np.inf, -1
+    return out
+
 
 class _Members(NamedTuple):
     weights: Floats
@@ -61,8 +72,7 @@ def reach(
     clusters, taken = np.arange(len(groups)), division.points.take(members)
     bounds = starts_of(np.bincount(held, minlength=len(groups)))
     spans = (clusters, clusters + 1) if own_only else (starts[groups], starts[groups + 1])
-    masses, out = sum_by(held, weights, len(groups)), np.zeros((len(labels), _SUM_OF_SQUARES + 1))
-    out[:, _OTHER], out[:, _CLOSEST], out[:, _NEIGHBOUR] = np.inf, np.inf, -1
+    masses, out = sum_by(held, weights, len(groups)), blank_figures(len(labels))
     # Between points, one formula serves all groups.
     if division.geometry.has_points:
         parts = [(division.geometry, taken.table, slice(0, None), rows.table, slice(None))]
@@ -77,7 +87,7 @@ def reach(
         space = geometry.on_points().space(theirs.followed_by(ours))
         own = _Members(weights[their_span], bounds - their_span.start, masses, *spans)
         _sweep(space, own, labels[our_span], out[our_span], progress)
-    return Reach(*out.T[:_SUM])
+    return Reach.of(out)
 
 
 def _sweep(
@@ -136,29 +146,24 @@ def _sweep_rows(
                 while at < block_end:
                     until = smaller(item(bounds, cluster + 1), block_end)
                     if until > at:
-                        _add(scratch, shift, members.weights, at, until, cluster == own, out, row)
+                        sign = 1.0 if cluster == own else -1.0
+                        sums = sums_over(scratch, shift, members.weights, at, until, sign)
+                        take_in(sums, sign, out, row)
                         if until == item(bounds, cluster + 1):
-                            _close(item(members.masses, cluster), cluster, own, out, row)
+                            close(item(members.masses, cluster), cluster, own, out, row)
                     at, cluster = until, cluster + 1
             block = block_end
         start = end
 
 
 @inlined
-def _add(
-    distances: Floats,
-    shift: int,
-    weights: Floats,
-    start: int,
-    stop: int,
-    is_own: bool,
-    out: Floats,
-    row: int,
-) -> None:
-    """Take in the distances to members `start` to `stop`, which are of one cluster."""
+def sums_over(
+    distances: Floats, shift: int, weights: Floats, start: int, stop: int, sign: float
+) -> tuple[float, float, float]:
+    """Of the distances to members `start` to `stop`, and of their squares; and the largest of them
+    times the sign, which is positive within the row's own cluster."""
     sums = squares = vec.splat(0.0, _LANES)
-    # The largest of the distances, or of their negatives.
-    sign, extreme = 1.0 if is_own else -1.0, vec.splat(-np.inf, _LANES)
+    extreme = vec.splat(-np.inf, _LANES)
     whole = stop - (stop - start) % _LANES
     for at in range(start, whole, _LANES):
         values = vec.load(distances, shift + at, _LANES)
@@ -171,14 +176,19 @@ def _add(
         sums, squares = sums + weighted, vec.fma(weighted, values, squares)
         real = vec.first_lanes(stop - whole, _LANES)
         extreme = vec.select(real, vec.maximum(values * sign, extreme), extreme)
-    put(out, (row, _SUM), item(out, (row, _SUM)) + vec.total(sums))
-    put(out, (row, _SUM_OF_SQUARES), item(out, (row, _SUM_OF_SQUARES)) + vec.total(squares))
-    place = (row, _WIDEST if is_own else _CLOSEST)
-    put(out, place, sign * larger(vec.greatest(extreme), sign * item(out, place)))
+    return vec.total(sums), vec.total(squares), vec.greatest(extreme)
 
 
 @inlined
-def _close(mass: float, cluster: int, own: int, out: Floats, row: int) -> None:
+def take_in(sums: tuple[float, float, float], sign: float, out: Floats, row: int) -> None:
+    put(out, (row, _SUM), item(out, (row, _SUM)) + sums[0])
+    put(out, (row, _SUM_OF_SQUARES), item(out, (row, _SUM_OF_SQUARES)) + sums[1])
+    place = (row, _WIDEST if sign > 0 else _CLOSEST)
+    put(out, place, sign * larger(sums[2], sign * item(out, place)))
+
+
+@inlined
+def close(mass: float, cluster: int, own: int, out: Floats, row: int) -> None:
     mean, squares = item(out, (row, _SUM)) / mass, item(out, (row, _SUM_OF_SQUARES))
     put(out, (row, _SUM), 0.0)
     put(out, (row, _SUM_OF_SQUARES), 0.0)

@@ -24,6 +24,7 @@ from polars_cluster.runtime.arrays import (
 from polars_cluster.runtime.caching import cached_property
 from polars_cluster.runtime.progress import Progress
 from polars_cluster.validity.division import Division
+from polars_cluster.validity.mutual_reach import mutual_reach, pays
 from polars_cluster.validity.reach import Reach, reach
 
 SAMPLE = 20_000
@@ -86,6 +87,9 @@ class Survey:
     @cached_property
     def reach(self) -> Reach:
         """Of the scored rows."""
+        rows, weights, _ = self.members
+        if len(self.scored.rows) == len(rows) and pays(self.division, len(rows)):
+            return mutual_reach(self.division, rows, weights, self.progress)
         return self._reach(self.division.points.take(self.scored.rows), self.scored_labels)
 
     @cached_property

@@ -69,6 +69,21 @@ def test_the_likelihood_is_that_of_round_gaussians():
     assert found["bic"] == pytest.approx(np.log(12) * parameters - 2 * expected)
 
 
+@pytest.mark.parametrize(("metric", "width"), [("euclidean", 3), ("euclidean", 60), ("gower", 3)])
+def test_long_uneven_clusters_give_the_figures_of_the_whole_matrix(metric, width):
+    sizes = [1, 1100, 2, 513, 17, 512, 40]
+    labels, rng = np.arange(len(sizes)).repeat(sizes), np.random.default_rng(0)
+    values = rng.normal(size=(len(labels), width)) + labels[:, None] / 2
+    copies = rng.permutation(np.append(np.arange(len(labels)), np.arange(5, 900, 3)))
+    frame, labels = pl.DataFrame(values[copies]), labels[copies]
+    matrix, same = matrix_of(frame, metric=metric), labels[:, None] == labels
+    expected = {
+        "silhouette": metrics.silhouette_score(matrix, labels, metric="precomputed"),
+        "dunn": matrix[~same].min() / matrix[same].max(),
+    }
+    assert_has(scored(frame, labels, metric=metric, include="dunn"), expected, rel=1e-11)
+
+
 @pytest.mark.parametrize("rows", [30, 700, 3000])
 @pytest.mark.parametrize("method", [polars_cluster.kmeans, polars_cluster.hierarchical])
 def test_mixed_tables_agree_with_scikit_learn(method, rows):
