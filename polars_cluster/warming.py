@@ -78,6 +78,7 @@ def _use(result: Clustering[Any], frame: pl.DataFrame) -> None:
 def _kmeans() -> None:
     for frame, k in (*((_table(60), width // 2 + 1) for width in MOST_ROWS), (_table(9000), 20)):
         _use(kmeans(frame, k), frame)
+    kmeans(_table(9000)[["age"]], 2).scores()
     _use(kmeans(frame := _table(60), 40, group_by="region"), frame)
     _use(kmeans(frame, 3, max_size=25, metric="mahalanobis"), frame)
     kmeans(frame, 3, engine="streaming").profile()

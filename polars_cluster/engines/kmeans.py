@@ -21,6 +21,7 @@ from polars_cluster.distances.tiles import Tiles, tile_rows, viewpoint_of
 from polars_cluster.engines import hartigan
 from polars_cluster.engines.breathing import breathe, settle
 from polars_cluster.engines.lloyd import Partition, Snap, lloyd, lloyd_memory, lloyd_on
+from polars_cluster.engines.one_axis import best_means, has_one_axis
 from polars_cluster.engines.seeding import SeedingRule, greedy_seeds, maxmin_seeds, random_seeds
 from polars_cluster.runtime.arrays import Floats
 from polars_cluster.runtime.memory import require_memory
@@ -130,6 +131,8 @@ def _fit_table(
         means = means_of_rows(sample, np.arange(k) % len(sample))
     elif init:
         means = (maxmin_seeds if init == "maxmin" else random_seeds)(sample, k, rng)
+    elif has_one_axis(table, k) and not snap:
+        means = best_means(sample if complete else table, k)
     else:
         means = searched(sample)
     if not complete:

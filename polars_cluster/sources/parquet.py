@@ -6,8 +6,9 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import polars as pl
 import polars.selectors as cs
@@ -38,10 +39,24 @@ class _File(NamedTuple):
     blank: pl.DataFrame
 
 
+@dataclass(frozen=True)
+class _Held:
+    frame: pl.DataFrame
+
+    def select(self, columns: Sequence[str]) -> pl.DataFrame:
+        return self.frame[list(columns)]
+
+    def __sizeof__(self) -> int:
+        """By this, Dask knows when to spill."""
+        return int(self.frame.estimated_size())
+
+
 class ParquetSource(Source):
     """Rows that stay on a Dask cluster. It comes from `polars_cluster.dask.scan_parquet`."""
 
     is_local = False
+    _may_hold = False
+    _held: tuple[set[str], list[Any]] | None = None
 
     def __init__(
         self,
@@ -109,12 +124,34 @@ class ParquetSource(Source):
         partitions = counted(len(self._partitions), "partition")
         return f"ParquetSource: {counted(files, 'file')} in {partitions}"
 
+    def for_fit(self) -> Source:
+        fresh = cast(ParquetSource, super().for_fit())
+        fresh._may_hold = True
+        return fresh
+
+    def _frames_of(self, columns: Sequence[str]) -> tuple[Sequence[Any], Callable[[Any], Any]]:
+        """What a pass goes through, and how each of those gives its frame.
+
+        Until a fit keeps its blocks, the workers hold numbers, which take about as much room.
+        """
+        collect = functools.partial(_collect, self._steps, columns)
+        numeric = all(self._blank.schema[name].is_numeric() for name in columns)
+        if self._may_hold and numeric and not self._held:
+            hold = _share(self._client, functools.partial(_chain, collect, _Held))
+            tasks = [hold] * len(self._partitions), self._partitions
+            self._held = set(columns), self._client.map(_call, *tasks, pure=False)
+        if self._held and self._held[0].issuperset(columns):
+            return self._held[1], functools.partial(_Held.select, columns=columns)
+        return self._partitions, collect
+
     def _open(
         self, columns: Sequence[str], load: Callable[[pl.DataFrame], Any], keep: bool
     ) -> Fold:
-        client, read = self._client, functools.partial(_read, self._steps, columns, load)
-        blocks: Sequence[Any] = self._partitions
+        client, (blocks, collect) = self._client, self._frames_of(columns)
+        read = functools.partial(_chain, collect, load)
         if keep:
+            # Each frame is let go as soon as its block is made.
+            self._may_hold, self._held = False, None
             shared = _share(client, read)
             blocks = client.map(_call, [shared] * len(blocks), blocks, pure=False)
 
@@ -192,10 +229,6 @@ def _collect(steps: Sequence[Step], columns: Sequence[str], partition: Partition
         return (
             functools.reduce(pl.LazyFrame.pipe, steps, plan).select(cs.by_name(columns)).collect()
         )
-
-
-def _read(steps: Sequence[Step], columns: Sequence[str], load: Any, partition: Partition) -> Any:
-    return load(_collect(steps, columns, partition))
 
 
 def _write(

@@ -21,7 +21,7 @@ from polars_cluster.validity.reach import Reach, blank_figures, close, sums_over
 
 _SEGMENT = 512
 # With fewer rows, or clusters smaller on average, the turns cost more than they save.
-LEAST_ROWS, _LEAST_CLUSTER = 2000, 200
+_LEAST_ROWS, _LEAST_CLUSTER = 2000, 200
 
 
 class _Segments(NamedTuple):
@@ -32,7 +32,7 @@ class _Segments(NamedTuple):
 
 
 def pays(division: Division, members: int) -> bool:
-    least = max(LEAST_ROWS, _LEAST_CLUSTER * len(division.groups))
+    least = max(_LEAST_ROWS, _LEAST_CLUSTER * len(division.groups))
     return division.points.count == 1 and members >= least
 
 

@@ -191,3 +191,35 @@ def test_on_a_short_table_no_single_row_can_move_for_the_better(k):
     squares, own = ((points[:, None] - means) ** 2).sum(axis=2), np.eye(k, dtype=bool)[labels]
     saved = squares[own] * sizes[labels] / np.maximum(sizes[labels] - 1, 1)
     assert (np.where(own, np.inf, squares * sizes / (sizes + 1)).min(axis=1) >= saved - 1e-7).all()
+
+
+def least_squares_in_runs(values, weights, k):
+    """Of sorted values, by trying every last run."""
+    costs = np.full((len(values) + 1,) * 2, np.inf)
+    for start, stop in zip(*np.triu_indices(len(values) + 1, 1), strict=True):
+        run, masses = values[start:stop], weights[start:stop]
+        costs[start, stop] = masses @ (run - masses @ run / masses.sum()) ** 2
+    best = costs[0]
+    for _ in range(k - 1):
+        best = (best[:, None] + costs).min(axis=0)
+    return best[-1]
+
+
+@pytest.mark.parametrize("k", [1, 2, 7, 40, 119])
+@pytest.mark.parametrize("shape", ["skewed", "even", "far"])
+def test_a_single_column_gets_the_best_clusters_that_there_are(shape, k):
+    rng = np.random.default_rng(k)
+    values = np.arange(120.0) if shape == "even" else np.sort(rng.lognormal(0, 2, 120))
+    values[[0, -1]] += np.array([-1e9, 1e7]) * (shape == "far")
+    copies = np.full(120, 50) if shape == "even" else rng.integers(35, 90, 120)
+    frame = pl.DataFrame({"x": rng.permutation(values.repeat(copies))})
+    found = frame.cluster.kmeans(k, scale=None).summary["objective"].item()
+    assert found == pytest.approx(least_squares_in_runs(values, copies, k), rel=1e-6)
+
+
+def test_a_single_column_of_many_values_keeps_its_small_far_groups():
+    rng = np.random.default_rng(0)
+    truth = np.append(np.zeros(30_000, int), np.arange(1, 9).repeat(3))
+    frame = pl.DataFrame({"x": truth * 1e4 + rng.normal(size=len(truth))})
+    labels = frame.cluster.kmeans(9, scale=None).labels["cluster"]
+    assert labels.n_unique() == len(set(zip(labels, truth, strict=True))) == 9

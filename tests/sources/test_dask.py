@@ -161,6 +161,22 @@ def test_values_that_change_between_passes(client, tmp_path):
         polars_cluster.kmeans(source, 2, id="key")
 
 
+def test_numbers_are_read_once_and_let_go(client, tmp_path):
+    frame, log = FRAME.select("x000", "x001"), tmp_path / "reads"
+
+    def noted(plan):
+        with log.open("a") as file:
+            file.write("x")
+        return plan
+
+    source = scan_parquet(write(tmp_path / "in", frame), client=client, prepare=noted)
+    log.unlink()
+    spread = polars_cluster.kmeans(source, 3)
+    assert log.read_text() == "x"
+    assert spread._job.stream.source._held is None
+    assert_same_fit(spread, frame.cluster.kmeans(3), written(spread.labels, tmp_path / "labels"))
+
+
 def test_a_failed_write_leaves_nothing_and_replaces_nothing(client, tmp_path):
     folder = write(tmp_path / "in", *FRAME.iter_slices(550))
     result = polars_cluster.kmeans(scan_parquet(folder, client=client), 2, id="key")
