@@ -81,7 +81,8 @@ def grade(
     labels, degrees = np.empty(count, np.int32), np.empty((k, count)) if kept else _NO_DEGREES
 
     def weigh(start: int, stop: int, worker: int) -> None:
-        room = aligned_empty((2 * width + k + 3, _BLOCK), np.float64)
+        # An odd number of cache lines, so that a column does not fall into a few cache sets.
+        room = aligned_empty((2 * width + k + 3, _BLOCK + 8), np.float64)
         values, gaps, costs = room[:width], room[width : 2 * width], room[2 * width : -3]
         work = _Work(values, gaps, room[-1], room[-2], costs, room[-3])
         _grade_chunks(table.rows, components, work, length, labels, sums, degrees, start, stop)
@@ -141,8 +142,8 @@ def _price(
     rows: Rows, components: Components, work: _Work, block: int, count: int, span: int
 ) -> None:
     means, factors, level_costs, offsets, _, _ = components
-    for part in range(means.shape[0]):
-        for at in range(0, span, _WIDE):
+    for at in range(0, span, _WIDE):
+        for part in range(means.shape[0]):
             cost = vec.splat(item(offsets, part), _WIDE)
             for axis in range(means.shape[1]):
                 gap = vec.load(work.values, (axis, at), _WIDE) - item(means, (part, axis))
@@ -229,15 +230,15 @@ def _power(values: Any, power: float) -> Any:
 def _sum_numbers(components: Components, work: _Work, sums: Sums, chunk: int, span: int) -> None:
     means, full = components.means, components.factors.shape[1] > 1
     for part in range(means.shape[0]):
-        mass = vec.splat(0.0, _WIDE)
-        for at in range(0, span, _WIDE):
-            mass += vec.load(work.costs, (part, at), _WIDE)
+        mass = vec.splat(0.0, _LANES)
+        for at in range(0, span, _LANES):
+            mass += vec.load(work.costs, (part, at), _LANES)
         add_to(sums.masses, (chunk, part), vec.total(mass))
         for axis in range(means.shape[1]):
-            first = second = vec.splat(0.0, _WIDE)
-            for at in range(0, span, _WIDE):
-                gap = vec.load(work.values, (axis, at), _WIDE) - item(means, (part, axis))
-                weighted = gap * vec.load(work.costs, (part, at), _WIDE)
+            first = second = vec.splat(0.0, _LANES)
+            for at in range(0, span, _LANES):
+                gap = vec.load(work.values, (axis, at), _LANES) - item(means, (part, axis))
+                weighted = gap * vec.load(work.costs, (part, at), _LANES)
                 first, second = first + weighted, vec.fma(weighted, gap, second)
                 if full:
                     vec.store(work.gaps, (axis, at), gap)
@@ -245,8 +246,8 @@ def _sum_numbers(components: Components, work: _Work, sums: Sums, chunk: int, sp
             add_to(sums.gaps, (chunk, part, axis), vec.total(first))
             add_to(sums.products, (chunk, part, axis * full, axis), vec.total(second))
             for other in range(axis * full):
-                second = vec.splat(0.0, _WIDE)
-                for at in range(0, span, _WIDE):
-                    earlier = vec.load(work.gaps, (other, at), _WIDE)
-                    second = vec.fma(vec.load(work.weighted, at, _WIDE), earlier, second)
+                second = vec.splat(0.0, _LANES)
+                for at in range(0, span, _LANES):
+                    earlier = vec.load(work.gaps, (other, at), _LANES)
+                    second = vec.fma(vec.load(work.weighted, at, _LANES), earlier, second)
                 add_to(sums.products, (chunk, part, axis, other), vec.total(second))
