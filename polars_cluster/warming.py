@@ -118,7 +118,7 @@ def _hierarchical() -> None:
     _metrics()
     _use_tree(hierarchical(frame := _table(60), 40), frame)
     _use(hierarchical(frame, 3, summarize=20, group_by="region"), frame)
-    hierarchical(frame, linkage="single")
+    hierarchical(_table(FEW_ROWS // 2))
     for linkage in get_args(Linkage):
         hierarchical(_table(FEW_ROWS + 500), linkage=linkage)
     # Evenly growing gaps leave Ward's rounds few pairs, so that its chain takes over.

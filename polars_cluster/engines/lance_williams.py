@@ -38,8 +38,8 @@ class Matrix(NamedTuple):
     owners: Indices  # (slots,), or NO_SLOT
     stamps: Indices  # (slots,), the merges that each row has seen
     pairs: Codes  # (m - 1, 2), the clusters kept and gone in each merge
-    terms: Floats  # (m - 1, 3), their factors and the constant
-    weights: Floats  # (m,)
+    terms: Floats  # (m - 1, 3), their factors and the constant; for Ward, weights and height
+    weights: Floats  # as long as a row
 
 
 def empty_matrix(weights: Floats, budget: float = np.inf) -> Matrix:
@@ -55,7 +55,7 @@ def empty_matrix(weights: Floats, budget: float = np.inf) -> Matrix:
         np.zeros(held, np.int64),
         np.empty((count - 1, 2), np.int32),
         np.empty((count - 1, 3)),
-        weights.copy(),
+        np.append(weights, np.ones(width - count)),
     )
 
 
@@ -66,6 +66,21 @@ def least_in_row(rows: Floats, slot: int, width: int) -> tuple[int, float]:
     for at in range(0, width, STEP):
         lows = vec.minimum(vec.load(rows, (slot, at), STEP), lows)
     return first_near(rows, slot, width, vec.least(lows))
+
+
+@inlined
+def finish_row(rule: Rule, matrix: Matrix, one: int, count: int) -> tuple[int, float]:
+    """Of a whole matrix, once the row holds its distances to all. Gives the nearest."""
+    rows, width = matrix.rows, matrix.blank.shape[0]
+    for other in range(count, width):
+        put(rows, (one, other), np.nan)
+    put(rows, (one, one), np.nan)
+    for at in range(0, width if rule.ward else 0, STEP):
+        theirs, ours = vec.load(matrix.weights, at, STEP), item(matrix.weights, one)
+        # By the lighter of the two, so that both rows get the same and nothing overflows.
+        factors = vec.minimum(theirs, ours) * (vec.maximum(theirs, ours) / (theirs + ours) * 2.0)
+        vec.store(rows, (one, at), vec.load(rows, (one, at), STEP) * factors)
+    return least_in_row(rows, one, width)
 
 
 @kernel
@@ -97,17 +112,23 @@ def merge_closest(
 @inlined
 def _catch_up(rule: Rule, matrix: Matrix, slot: int, done: int) -> None:
     """Apply to a row the merges that it has missed."""
-    rows = matrix.rows
+    rows, weight = matrix.rows, vec.load(matrix.weights, item(matrix.owners, slot), 1)
     for merge in range(item(matrix.stamps, slot), done):
         kept, gone = item(matrix.pairs, (merge, 0)), item(matrix.pairs, (merge, 1))
         ours, theirs = vec.load(rows, (slot, kept), 1), vec.load(rows, (slot, gone), 1)
-        vec.store(rows, (slot, kept), _combine(rule, matrix.terms, merge, ours, theirs))
+        vec.store(rows, (slot, kept), _combine(rule, matrix.terms, merge, ours, theirs, weight))
         put(rows, (slot, gone), np.nan)
     put(matrix.stamps, slot, done)
 
 
 @inlined
-def _combine(rule: Rule, terms: Floats, merge: int, kept: Any, gone: Any) -> Any:
+def _combine(rule: Rule, terms: Floats, merge: int, kept: Any, gone: Any, weight: Any) -> Any:
+    """From a third cluster, of this weight, to the union."""
+    if rule.ward:
+        ours, theirs = item(terms, (merge, 0)), item(terms, (merge, 1))
+        share = 1.0 / (weight + (ours + theirs))
+        rest = (gone - item(terms, (merge, 2))) * (weight * share) + gone * (theirs * share)
+        return vec.fma(kept, (weight + ours) * share, rest)
     if rule.farthest or rule.nearest:
         return vec.maximum(kept, gone) if rule.farthest else vec.minimum(kept, gone)
     rest = vec.fma(gone, item(terms, (merge, 1)), item(terms, (merge, 2)))
@@ -122,14 +143,16 @@ def _merge(rule: Rule, matrix: Matrix, kept: int, gone: int, height: float, done
     theirs = share_in_union(rule, item(weights, gone), item(weights, kept))
     put(matrix.pairs, (done, 0), kept)
     put(matrix.pairs, (done, 1), gone)
-    put(matrix.terms, (done, 0), ours * (1.0 - rule.beta))
-    put(matrix.terms, (done, 1), theirs * (1.0 - rule.beta))
-    put(matrix.terms, (done, 2), height * (-ours * theirs if rule.of_centres else rule.beta))
+    constant = height * (-ours * theirs if rule.of_centres else rule.beta)
+    put(matrix.terms, (done, 0), item(weights, kept) if rule.ward else ours * (1.0 - rule.beta))
+    put(matrix.terms, (done, 1), item(weights, gone) if rule.ward else theirs * (1.0 - rule.beta))
+    put(matrix.terms, (done, 2), height if rule.ward else constant)
 
     slot, spare = item(matrix.slots, kept), item(matrix.slots, gone)
     for at in range(0, matrix.blank.shape[0], STEP):
         pair = vec.load(rows, (slot, at), STEP), vec.load(rows, (spare, at), STEP)
-        vec.store(rows, (slot, at), _combine(rule, matrix.terms, done, pair[0], pair[1]))
+        thirds = vec.load(weights, at, STEP)
+        vec.store(rows, (slot, at), _combine(rule, matrix.terms, done, pair[0], pair[1], thirds))
     put(rows, (slot, kept), np.nan)
     put(rows, (slot, gone), np.nan)
     put(matrix.blank, gone, np.nan)

@@ -18,7 +18,6 @@ from polars_cluster.engines.medoid import medoid_linkage
 from polars_cluster.engines.members import Rule
 from polars_cluster.engines.merges import Links, Merges, empty_links
 from polars_cluster.engines.short_matrix import short_matrix
-from polars_cluster.engines.short_ward import is_short, short_ward
 from polars_cluster.engines.spanning_tree import single_linkage
 from polars_cluster.engines.ward import ward
 from polars_cluster.runtime.arrays import Floats, spans_of, starts_of
@@ -39,9 +38,11 @@ MATRIX_BUDGET = 2.75e9
 # With fewer rows, the whole matrix is quicker than finding neighbours first.
 FEW_ROWS = 1500
 _MATRIX_ROWS_PER_AXIS = 100
+_WARD_MATRIX_ROWS_PER_AXIS, _MOST_WARD_MATRIX_ROWS = 20, 5000
 # Up to so many pairs times axes, one thread has merged a table before others would have started.
 SHORT_WORK = 4e6
 _RULES: dict[Linkage, Rule] = {
+    "ward": Rule(ward=True),
     "single": Rule(nearest=True),
     "complete": Rule(farthest=True),
     "average": Rule(by_weight=True),
@@ -69,8 +70,6 @@ def map_tables(task: Callable[[Table], Merges], tables: Sequence[Table]) -> list
 
 
 def _is_short(linkage: Linkage, table: Table) -> bool:
-    if linkage == "ward":
-        return is_short(table)
     axes = table.width + table.codes_per_row
     return linkage in _RULES and len(table) ** 2 * (axes + 10) <= SHORT_WORK
 
@@ -78,16 +77,18 @@ def _is_short(linkage: Linkage, table: Table) -> bool:
 def _merge_short(linkage: Linkage, geometry: Geometry, tables: list[Table]) -> list[Merges]:
     table, starts = tables[0], starts_of([len(each) for each in tables])
     table = table.followed_by(*tables[1:], weighted=True) if tables[1:] else table
-    if linkage == "ward":
-        of_centres, merge = False, partial(short_ward, table)
-    else:
-        of_centres = (rule := _RULES[linkage]).of_centres
-        space = points_space(table, SQUARE) if of_centres else geometry.space(table)
-        merge = partial(short_matrix, space, rule, table.row_weights())
-    links, cost = empty_links(len(table) + 1), 4.0 * sum(len(each) ** 2 for each in tables)
+    rule, links = _RULES[linkage], empty_links(len(table) + 1)
+    squared = rule.of_centres or rule.ward
+    space = points_space(table, SQUARE) if squared else geometry.space(table)
+    merge = partial(short_matrix, space, rule, table.row_weights())
+    cost = 4.0 * sum(len(each) ** 2 for each in tables)
     run_ranges(lambda start, stop, _: merge(starts[start : stop + 1], links), len(tables), cost)
-    # The other linkages never fall, but by rounding.
-    finish = np.sqrt if of_centres else np.maximum.accumulate
+
+    def finish(heights: Floats) -> Floats:
+        # The other linkages never fall, but by rounding.
+        heights = heights if rule.of_centres else np.maximum.accumulate(heights)
+        return np.sqrt(heights) if squared else heights
+
     return [
         Links(links.rows[span][:-1], finish(links.heights[span][:-1])).merges()
         for span in spans_of(starts)
@@ -100,6 +101,8 @@ def _merge_long(
     if len(table) == 1:
         return empty_links(1).merges()
     match linkage:
+        case "ward" if _suits_ward_matrix(table):
+            return _by_centres(_RULES[linkage], table, progress).by_height()
         case "ward":
             return ward(table, progress)
         case "centroid" | "median" if _suits_matrix(table):
@@ -137,6 +140,12 @@ def _suits_matrix(table: Table) -> bool:
     """In many dimensions, a search of the tree costs as much as measuring a whole row."""
     count, axes = len(table), table.width + table.codes_per_row
     return count <= _MATRIX_ROWS_PER_AXIS * axes and matrix_fits(count)
+
+
+def _suits_ward_matrix(table: Table) -> bool:
+    """Ward's rounds search on all threads, and so pay much sooner."""
+    most = max(FEW_ROWS, _WARD_MATRIX_ROWS_PER_AXIS * (table.width + table.codes_per_row))
+    return len(table) <= min(most, _MOST_WARD_MATRIX_ROWS) and matrix_fits(len(table))
 
 
 def _by_centres(rule: Rule, table: Table, progress: Progress) -> Merges:

@@ -17,6 +17,7 @@ from polars_cluster.engines.lance_williams import (
     NO_SLOT,
     Matrix,
     empty_matrix,
+    finish_row,
     least_in_row,
     merge_closest,
 )
@@ -39,8 +40,8 @@ class _State(NamedTuple):
 def merge_by_matrix(
     space: Space, rule: Rule, clusters: Clusters, budget: float, links: Links, progress: Progress
 ) -> None:
-    """Write the last of `links`, in `budget` bytes. A rule with `beta` or `of_centres` needs the
-    whole matrix."""
+    """Write the last of `links`, in `budget` bytes. A rule with `beta`, `of_centres` or `ward`
+    needs the whole matrix."""
     count = len(clusters.rows)
     if count == 1:
         return
@@ -48,7 +49,7 @@ def merge_by_matrix(
     progress.stage("measuring clusters", len(space))
     # Only then is a distance between clusters just that between two rows.
     if len(matrix.rows) == len(space) and (clusters.shares == 1).all():
-        _measure_all(space, matrix, room, progress)
+        _measure_all(space, rule, matrix, room, progress)
     else:
         members = members_of(space, clusters.labels, clusters.shares)[0]
         state = _State(members, rule.farthest, np.bincount(clusters.labels), space.pair_cost)
@@ -67,11 +68,16 @@ def merge_by_matrix(
         progress.advance(done - before)
 
 
-def _measure_all(space: Space, matrix: Matrix, room: Queue, progress: Progress) -> None:
-    matrix.slots[:] = matrix.owners[:] = rows = np.arange(len(space))
+def _measure_all(space: Space, rule: Rule, matrix: Matrix, room: Queue, progress: Progress) -> None:
+    matrix.slots[:] = matrix.owners[:] = np.arange(len(space))
     fill_pairs(space, space, matrix.rows, progress)
-    matrix.rows[:, len(space) :] = matrix.rows[rows, rows] = np.nan
-    _search(matrix, rows, room)
+    run_ranges(partial(_finish_rows, rule, matrix, room), len(space), matrix.rows.size)
+
+
+@kernel
+def _finish_rows(rule: Rule, matrix: Matrix, room: Queue, start: int, stop: int, _: int) -> None:
+    for one in range(start, stop):
+        room.partners[one], room.costs[one] = finish_row(rule, matrix, one, matrix.slots.shape[0])
 
 
 def _measure_in_batches(state: _State, matrix: Matrix, room: Queue, progress: Progress) -> None:
@@ -81,12 +87,8 @@ def _measure_in_batches(state: _State, matrix: Matrix, room: Queue, progress: Pr
     order = np.arange(count) if held == count else np.argsort(state.sizes, kind="stable")
     for batch in np.split(order, range(count % held or held, count, held)):
         _measure(state, matrix, _claim_slots(state, matrix, room.costs, batch), 0, progress)
-        _search(matrix, batch, room)
-
-
-def _search(matrix: Matrix, clusters: Indices, room: Queue) -> None:
-    search = partial(_find_partners, matrix, clusters, room.partners, room.costs)
-    run_ranges(search, len(clusters), len(clusters) * len(matrix.slots))
+        search = partial(_find_partners, matrix, batch, room.partners, room.costs)
+        run_ranges(search, len(batch), len(batch) * count)
 
 
 def _next_needed(queue: Queue, count: int) -> Indices:

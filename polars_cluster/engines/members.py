@@ -26,6 +26,7 @@ class Rule(NamedTuple):
     beta: float = 0.0  # the part that the distance within the pair has in it
     of_centres: bool = False  # whether the distances are squared ones between the clusters' centres
     nearest: bool = False  # the smaller, and not a mean
+    ward: bool = False  # whether they are twice what a merge would add to the sum of squares
 
 
 class Members(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 
 from polars_cluster.distances.space import Space, Targets, measure, scratch_for
 from polars_cluster.engines.closest_pair import STEP, Queue, empty_queue, opened
-from polars_cluster.engines.lance_williams import Matrix, empty_matrix, least_in_row, merge_closest
+from polars_cluster.engines.lance_williams import Matrix, empty_matrix, finish_row, merge_closest
 from polars_cluster.engines.members import Rule
 from polars_cluster.engines.merges import Links
 from polars_cluster.runtime import vectors as vec
@@ -38,17 +38,16 @@ def _merge_runs(
     for run in range(starts.shape[0] - 1):
         first, last = item(starts, run), item(starts, run + 1)
         count, width = last - first, (last - first + STEP - 1) // STEP * STEP
+        matrix = Matrix(rows, blank[:width], slots, owners, stamps, pairs, terms, own_weights)
+        for one in range(count):
+            put(owners, one, one)
+            put(stamps, one, 0)
+            put(own_weights, one, item(weights, first + one))
         for one in range(count):
             source = measure(targets, words, first + one, first, last, scratch)
             for at in range(0, width, STEP):
                 vec.store(rows, (one, at), vec.load(scratch, source + at, STEP))
-            for other in range(count, width):
-                put(rows, (one, other), np.nan)
-            put(rows, (one, one), np.nan)
-            put(stamps, one, 0)
-            put(own_weights, one, item(weights, first + one))
-            room.partners[one], room.costs[one] = least_in_row(rows, one, width)
-        matrix = Matrix(rows, blank[:width], slots, owners, stamps, pairs, terms, own_weights)
+            room.partners[one], room.costs[one] = finish_row(rule, matrix, one, count)
         own_links = Links(links.rows[first : last - 1], links.heights[first : last - 1])
         queue, done = opened(room, count), 0
         while done < count - 1:

@@ -9,7 +9,7 @@ from scipy.cluster import hierarchy
 import polars_cluster
 from polars_cluster import ClusterValueError
 from polars_cluster.distances import points
-from polars_cluster.engines import short_ward, ward
+from polars_cluster.engines import linkages, ward
 from tests import oracles
 from tests.tables import blobs, mixed, same_partition
 
@@ -19,11 +19,13 @@ def assert_like_scipy(frame, **options):
     assert_allclose(frame.cluster.hierarchical(**options).to_scipy(), expected, rtol=1e-9)
 
 
-@pytest.fixture(params=["short", "rounds", "chain"])
+@pytest.fixture(params=["short", "matrix", "rounds", "chain"])
 def either_search(request, monkeypatch):
     """Runs a test again as for a long table, and again with every round counted as stalled."""
     if request.param != "short":
-        monkeypatch.setattr(short_ward, "MOST_WORK", 0)
+        monkeypatch.setattr(linkages, "SHORT_WORK", 0)
+    if request.param in ("rounds", "chain"):
+        monkeypatch.setattr(linkages, "_MOST_WARD_MATRIX_ROWS", 0)
     if request.param == "chain":
         run_round = ward._run_round
         monkeypatch.setattr(ward, "_run_round", lambda *state: run_round(*state) or True)

@@ -26,6 +26,7 @@ def any_plan(request, monkeypatch):
     if request.param == "neighbours first":
         monkeypatch.setattr(linkages, "FEW_ROWS", 0)
         monkeypatch.setattr(linkages, "_MATRIX_ROWS_PER_AXIS", 0)
+        monkeypatch.setattr(linkages, "_MOST_WARD_MATRIX_ROWS", 0)
         monkeypatch.setattr(first_merges, "_LISTED", 12)
     if request.param == "few rows held":
         monkeypatch.setattr(linkages, "MATRIX_BUDGET", 0)
