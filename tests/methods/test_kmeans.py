@@ -197,7 +197,7 @@ def least_squares_in_runs(values, weights, k):
     """Of sorted values, by trying every last run."""
     costs = np.full((len(values) + 1,) * 2, np.inf)
     for start, stop in zip(*np.triu_indices(len(values) + 1, 1), strict=True):
-        run, masses = values[start:stop], weights[start:stop]
+        run, masses = values[start:stop] - values[start], weights[start:stop]
         costs[start, stop] = masses @ (run - masses @ run / masses.sum()) ** 2
     best = costs[0]
     for _ in range(k - 1):
@@ -206,11 +206,12 @@ def least_squares_in_runs(values, weights, k):
 
 
 @pytest.mark.parametrize("k", [1, 2, 7, 40, 119])
-@pytest.mark.parametrize("shape", ["skewed", "even", "far"])
+@pytest.mark.parametrize("shape", ["skewed", "even", "far", "two groups"])
 def test_a_single_column_gets_the_best_clusters_that_there_are(shape, k):
     rng = np.random.default_rng(k)
     values = np.arange(120.0) if shape == "even" else np.sort(rng.lognormal(0, 2, 120))
     values[[0, -1]] += np.array([-1e9, 1e7]) * (shape == "far")
+    values[50:] += 1e9 * (shape == "two groups")
     copies = np.full(120, 50) if shape == "even" else rng.integers(35, 90, 120)
     frame = pl.DataFrame({"x": rng.permutation(values.repeat(copies))})
     found = frame.cluster.kmeans(k, scale=None).summary["objective"].item()
