@@ -10,7 +10,7 @@ from polars_cluster.engines.merges import Links
 from polars_cluster.runtime import vectors as vec
 from polars_cluster.runtime.arrays import Floats, Indices
 from polars_cluster.runtime.compilation import kernel
-from polars_cluster.runtime.scalars import item, put
+from polars_cluster.runtime.scalars import as_index, item, put
 
 
 def short_matrix(space: Space, rule: Rule, weights: Floats, starts: Indices, links: Links) -> None:
@@ -49,6 +49,6 @@ def _merge_runs(
                 vec.store(rows, (one, at), vec.load(scratch, source + at, STEP))
             room.partners[one], room.costs[one] = finish_row(rule, matrix, one, count)
         own_links = Links(links.rows[first : last - 1], links.heights[first : last - 1])
-        queue, done = opened(room, count), 0
+        queue, done = opened(room, count), as_index(0)
         while done < count - 1:
             done = merge_closest(rule, slots, matrix, queue, own_links, done)
