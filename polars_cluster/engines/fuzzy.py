@@ -9,12 +9,10 @@ from functools import partial
 import numpy as np
 
 from polars_cluster.distances.blocks import Blocks, Held
-from polars_cluster.distances.centres import centres_at
 from polars_cluster.distances.content import content_keys
 from polars_cluster.distances.pool import is_long
 from polars_cluster.distances.sampling import sample_rows
 from polars_cluster.distances.table import Table
-from polars_cluster.engines.grades import Components, Sums
 from polars_cluster.engines.grouped_kmeans import starting_means
 from polars_cluster.engines.partitions import Partitions, Task
 from polars_cluster.engines.soft import Settled, alternate, round_components
@@ -81,19 +79,12 @@ def _start_on_pool(
 def _fit(
     rows: Blocks, means: Floats, fuzziness: float, max_iter: int, tol: float, progress: Progress
 ) -> Settled:
-    width, levels = rows.table.width, rows.table.levels
-    first = round_components(means, rows.table, fuzziness)
-
-    def update(means: Floats, _: Sums) -> Components:
-        count, costs = len(means), centres_at(means, levels).level_costs
-        factors, offsets = first.factors[:count], first.offsets[:count]
-        return Components(means[:, :width].copy(), factors, costs, offsets, fuzziness, first.blanks)
-
+    table = rows.table
     return alternate(
         rows,
         means,
-        first,
-        update,
+        round_components(means, table, fuzziness),
+        lambda means, _: round_components(means, table, fuzziness),
         lambda gain, objective: gain < tol * objective or (tol > 0 and not objective),
         max_iter,
         progress,

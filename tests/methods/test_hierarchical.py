@@ -21,7 +21,7 @@ def assert_like_scipy(frame, **options):
 
 @pytest.fixture(params=["short", "matrix", "rounds", "chain"])
 def either_search(request, monkeypatch):
-    """Runs a test again as for a long table, and again with every round counted as stalled."""
+    """Runs a test by each plan, the last with every round counted as stalled."""
     if request.param != "short":
         monkeypatch.setattr(linkages, "SHORT_WORK", 0)
     if request.param in ("rounds", "chain"):
@@ -86,7 +86,7 @@ def test_a_large_grid_loses_no_variance():
 
 
 @pytest.mark.parametrize("values", [1.2 ** np.arange(1500), np.arange(3000.0) ** 2.001])
-def test_chains_where_a_round_finds_one_pair(values):
+def test_chains_where_a_round_finds_one_pair(either_search, values):
     assert_like_scipy(pl.DataFrame({"x": values}), scale=None)
 
 
@@ -97,7 +97,7 @@ def test_a_long_chain_takes_few_rounds(monkeypatch):
     assert len(rounds) < 1000
 
 
-def test_levels_that_are_all_equally_far_apart():
+def test_levels_that_are_all_equally_far_apart(either_search):
     levels = np.arange(400)
     frame = pl.DataFrame({"t": [f"w{level}" for level in levels], "w": levels + 1.0})
     heights = frame.cluster.hierarchical(columns="t", row_weights="w").dendrogram["height"]
@@ -107,7 +107,7 @@ def test_levels_that_are_all_equally_far_apart():
 
 
 @pytest.mark.parametrize("far", [1e9, 1e25, 1e100])
-def test_clumps_far_apart_keep_their_own_detail(far):
+def test_clumps_far_apart_keep_their_own_detail(either_search, far):
     values = blobs(900, 3, 2)[0].to_numpy()
     values[::2] = (values[::2] * 1e-6 + 1) * far
     expected = hierarchy.linkage(values, "ward")
