@@ -13,7 +13,10 @@ from polars_cluster.distances.pool import Pool
 from polars_cluster.distances.space import WIDE
 from polars_cluster.encoding.options import check_choice
 from polars_cluster.engines.hartigan import MOST_ROWS
-from polars_cluster.engines.linkages import FEW_ROWS, Linkage
+from polars_cluster.engines.linkages import FEW_ROWS, Linkage, singletons
+from polars_cluster.engines.long_matrix import merge_by_matrix
+from polars_cluster.engines.members import Rule
+from polars_cluster.engines.merges import empty_links
 from polars_cluster.methods.dbscan import dbscan
 from polars_cluster.methods.divisive import divisive
 from polars_cluster.methods.evaluate import evaluate
@@ -33,6 +36,7 @@ from polars_cluster.methods.thresholds import leader, maxmin
 from polars_cluster.methods.variables import variables
 from polars_cluster.results.clustering import Clustering
 from polars_cluster.results.hierarchy import HierarchyCut
+from polars_cluster.runtime.progress import Progress
 
 
 def warmup(*methods: str) -> None:
@@ -123,6 +127,10 @@ def _hierarchical() -> None:
         hierarchical(_table(FEW_ROWS + 500), linkage=linkage)
     # Evenly growing gaps leave Ward's rounds few pairs, so that its chain takes over.
     hierarchical(pl.DataFrame({"x": np.arange(4000.0) ** 2}), scale=None)
+    # Through the public call, only a huge table passes the matrix's budget.
+    table = (encoded := hierarchical(frame)._encoded).table
+    rows, links = singletons(table, np.ones(len(table))), empty_links(len(table))
+    merge_by_matrix(encoded.geometry.space(table), Rule(), rows, 0, links, Progress())
 
 
 def _divisive() -> None:

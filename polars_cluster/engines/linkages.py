@@ -102,11 +102,11 @@ def _merge_long(
         return empty_links(1).merges()
     match linkage:
         case "ward" if _suits_ward_matrix(table):
-            return _by_centres(_RULES[linkage], table, progress).by_height()
+            return _by_squares(_RULES[linkage], table, progress).by_height()
         case "ward":
             return ward(table, progress)
         case "centroid" | "median" if _suits_matrix(table):
-            return _by_centres(_RULES[linkage], table, progress)
+            return _by_squares(_RULES[linkage], table, progress)
         case "centroid" | "median":
             return centroid_linkage(table, progress, median=linkage == "median")
         case "single":
@@ -119,7 +119,7 @@ def _merge_long(
     return _by_members(_RULES[linkage], geometry, table, progress)
 
 
-def _singletons(table: Table, shares: Floats) -> Clusters:
+def singletons(table: Table, shares: Floats) -> Clusters:
     rows = np.arange(len(table))
     return Clusters(rows.astype(np.int32), shares, table.row_weights(), rows)
 
@@ -148,9 +148,9 @@ def _suits_ward_matrix(table: Table) -> bool:
     return len(table) <= min(most, _MOST_WARD_MATRIX_ROWS) and matrix_fits(len(table))
 
 
-def _by_centres(rule: Rule, table: Table, progress: Progress) -> Merges:
+def _by_squares(rule: Rule, table: Table, progress: Progress) -> Merges:
     links, space = empty_links(len(table)), points_space(table, SQUARE)
-    merge_by_matrix(space, rule, _singletons(table, np.ones(len(table))), np.inf, links, progress)
+    merge_by_matrix(space, rule, singletons(table, np.ones(len(table))), np.inf, links, progress)
     np.sqrt(links.heights, out=links.heights)
     return links.merges()
 
@@ -166,7 +166,7 @@ def _by_members(rule: Rule, geometry: Geometry, table: Table, progress: Progress
     space, links, clusters = (
         geometry.space(table),
         empty_links(count),
-        _singletons(table, np.ones(count)),
+        singletons(table, np.ones(count)),
     )
     if count > FEW_ROWS and not _suits_matrix(table):
         clusters = merge_neighbours(geometry, table, space, rule, clusters, links, progress)
@@ -189,6 +189,6 @@ def _flexible(rule: Rule, geometry: Geometry, table: Table, progress: Progress) 
     stretches = (1 - rule.beta) ** depths * (1 - rule.beta * deeper)
     links = empty_links(count)
     merge_by_matrix(
-        geometry.space(table), rule, _singletons(table, stretches), np.inf, links, progress
+        geometry.space(table), rule, singletons(table, stretches), np.inf, links, progress
     )
     return links.merges().by_height()

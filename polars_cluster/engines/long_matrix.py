@@ -56,16 +56,16 @@ def merge_by_matrix(
         _measure_in_batches(state, matrix, room, progress)
 
     queue, ours = open_queue(room), Links(links.rows[1 - count :], links.heights[1 - count :])
-    whole, done = len(matrix.rows) == count, 0
+    # A whole matrix has no more use for the members.
+    state, done = state if len(matrix.rows) < count else None, 0
     progress.stage("merging", count - 1)
     while done < count - 1:
-        if state and not whole:
+        if state:
             wanted = _next_needed(queue, len(matrix.rows) // 4)
             _measure(state, matrix, _claim_slots(state, matrix, queue.costs, wanted), done)
         before, done = done, merge_closest(rule, clusters.rows, matrix, queue, ours, done)
         if state:
-            # A whole matrix needs none, but the call lets `warmup` compile the kernel.
-            _hand_over_members(state, matrix, done if whole else before, done)
+            _hand_over_members(state, matrix, before, done)
         progress.advance(done - before)
 
 

@@ -29,9 +29,9 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Allocate on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + _CACHE_LINE, np.uint8)
-    return np.ndarray(
-        shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _CACHE_LINE
-    )
+    # Four times quicker than `raw.ctypes.data`, which shows in a short fit.
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))
+    return np.ndarray(shape, dtype, raw, -address % _CACHE_LINE)
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:

@@ -45,10 +45,11 @@ def products(
         block = aligned_empty((width, min(length, round_up(len(rows), _STEP)) + _STEP), np.float64)
         if narrow:
             _add_products(read, rows.start, rows.stop, block, gram)
-        for start in range(0) if narrow else rows[::length]:
-            stop = min(start + length, rows.stop)
-            _fill(read, start, stop, block)
-            gram += block[:, : stop - start] @ block[:, : stop - start].T
+        else:
+            for start in rows[::length]:
+                stop = min(start + length, rows.stop)
+                _fill(read, start, stop, block)
+                gram += block[:, : stop - start] @ block[:, : stop - start].T
         for each, out in zip(codes, sums, strict=True):
             _add_by_level(read, each, rows.start, rows.stop, block, out)
         return [gram, *sums]
